@@ -1,22 +1,21 @@
+import os
 import signal
 
 import pytest
 
 from support.model import ModelServer
 from support.prime import Prime
+from support.programs import CACHE
 
 # A run in the background ignores Ctrl+C, and the programs that it starts would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
-_READ_A_SCREEN = ("tests/neovim/", "tests/vscode/", "tests/tui/", "tests/lsp/plain/test_real_")
-
-
-def pytest_collection_modifyitems(items):
-    """Keys can reach another program's window before it is ready. The summary lists each rerun."""
-    for item in items:
-        if item.nodeid.startswith(_READ_A_SCREEN):
-            item.add_marker(pytest.mark.flaky(reruns=1))
+def pytest_configure():
+    """Every cell may write to /tmp, so a home or a project there would hide the sandbox."""
+    scratch = CACHE / "tmp"
+    scratch.mkdir(parents=True, exist_ok=True)
+    os.environ["PYTEST_DEBUG_TEMPROOT"] = str(scratch)
 
 
 @pytest.fixture
