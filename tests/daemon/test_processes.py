@@ -13,6 +13,7 @@ import pytest
 import prime_lsp
 from prime_lsp.client.launch import start_daemon_if_absent
 from prime_lsp.settings.paths import Paths
+from support.cells import begin, last_result
 from support.lsp import LspError
 from support.model import Hold, cell
 from support.prime import Prime
@@ -185,3 +186,19 @@ def test_an_editor_reconnects_after_a_slash_command_that_has_no_session(prime):
     wait_for(lambda: not is_alive(old))
     assert prime.client("prime.agents") == {"agents": []}
     assert prime.client("prime.chat", text="/help")["reply"]
+
+
+def test_a_cell_goes_on_while_its_subagent_is_unloaded(warm, model):
+    warm.configure(idle_unload_seconds=1, hung_worker_seconds=10)
+    model.script("Hi.", when="Child task")
+    code = "await (await rlm('Child task')).result(); ready()\n"
+    code += "import os, time\nwhile not os.path.exists('go'): time.sleep(0.02)\nprint('finished')"
+    session = begin(warm, code)
+    model.script("Done.")
+    worker = warm.worker(session)
+    [child] = warm.client("prime.agents", parentId=session)["agents"]
+    wait_for(lambda: warm.client.agent(child["sessionId"])["state"] == "inactive")
+    assert warm.worker(session) == worker
+    (warm.project / "go").touch()
+    warm.client.wait(session)
+    assert last_result(warm, session)["text"].startswith("finished")

@@ -242,7 +242,7 @@ class Family:
             return bool(agent.turn.running or agent.jobs or oversees)
 
         agent.log.observers.append(mark_use)
-        while True:
+        while not agent.closed:
             left = agent.used_at + self.config.idle_unload_seconds - time.monotonic()
             if left > 0:
                 await anyio.sleep(left)
