@@ -332,6 +332,9 @@ export interface Commands {
   };
 }
 export interface ChatParams {
+  model?: string | null;
+  thinking?: ("off" | "low" | "medium" | "high" | "xhigh" | "max") | null;
+  permissions?: ("plan" | "ask" | "workspace" | "full") | null;
   /**
    * The session's directory. Absent: the first workspace folder.
    */
@@ -346,9 +349,6 @@ export interface ChatParams {
   sessionId?: string | null;
   mode?: "steer" | "follow_up";
   context?: PromptContext | null;
-  model?: string | null;
-  thinking?: ("off" | "low" | "medium" | "high" | "xhigh" | "max") | null;
-  permissions?: ("plan" | "ask" | "workspace" | "full") | null;
   autonomous?: AutonomousOptions | null;
   goal?: GoalOptions | null;
   /**
@@ -436,6 +436,9 @@ export interface ChatResult {
   view: ("agents" | "tree" | "changes" | "harness" | "refinements" | "models") | null;
 }
 export interface NewParams {
+  model?: string | null;
+  thinking?: ("off" | "low" | "medium" | "high" | "xhigh" | "max") | null;
+  permissions?: ("plan" | "ask" | "workspace" | "full") | null;
   /**
    * The session's directory. Absent: the first workspace folder.
    */

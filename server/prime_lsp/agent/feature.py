@@ -4,6 +4,7 @@ import functools
 import importlib
 import pkgutil
 from collections.abc import Callable
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from pydantic import validate_call
@@ -13,12 +14,27 @@ from prime_lsp.protocol.chat import ChatParams
 from prime_lsp.protocol.command import Method
 from prime_lsp.protocol.log import TurnEnded
 from prime_lsp.protocol.messages import Block
-from prime_lsp.protocol.unattended import RunResult
+from prime_lsp.protocol.models import ModelInfo
+from prime_lsp.protocol.unattended import AutonomousOptions, RunResult
 
 if TYPE_CHECKING:
     from prime_lsp.agent.agent import Agent
     from prime_lsp.agent.cells import Cell
     from prime_lsp.models.errors import ModelError
+
+
+@dataclass
+class PromptDraft:
+    """A user's prompt, and what it will change if it is accepted."""
+
+    params: ChatParams
+    content: list[Block]
+    model: ModelInfo | None = None
+    """The one that `params` chooses."""
+    autonomous: AutonomousOptions | None = None
+    """The options of the autonomous run that it starts."""
+    large_texts: dict[str, str] = field(default_factory=dict)
+    """Attachments that become kernel variables, by name."""
 
 
 class Feature:
@@ -36,8 +52,11 @@ class Feature:
     def loaded(self) -> None:
         """The agent has been read from its log, and an unfinished turn is about to go on."""
 
-    async def prompted(self, params: ChatParams, content: list[Block]) -> None:
-        """The user has sent a prompt, to whose `content` this may add. An error refuses it."""
+    async def check_prompt(self, prompt: PromptDraft) -> None:
+        """The user has sent a prompt. Add to it or refuse it with an error. Change nothing else."""
+
+    async def accept_prompt(self, prompt: PromptDraft) -> None:
+        """Every feature has passed the prompt, which is about to enter the inbox."""
 
     async def at_boundary(self) -> None:
         """The inbox has been delivered, and the model is about to be called."""

@@ -22,6 +22,8 @@ from prime_lsp.protocol.models import ModelInfo, ModelRequest, Progress, Purpose
 if TYPE_CHECKING:
     from prime_lsp.agent.agent import Agent
 
+_DEFAULT_THINKING = "default"
+
 
 class AgentModel:
     def __init__(self, agent: "Agent") -> None:
@@ -30,21 +32,23 @@ class AgentModel:
         """None until one is chosen, or the default is first used."""
         self.info: ModelInfo | None = None
         """What `resolve` last gave."""
-        self._thinking: Thinking | None = None
+        self.chosen_thinking: Thinking | None = None
         self.follow_branch()
 
     @property
     def thinking(self) -> Thinking | None:
-        return self._thinking or self._agent.config.thinking
+        return self.chosen_thinking or self._agent.config.thinking
 
     def follow_branch(self) -> None:
         """Take the model and thinking level that hold at the leaf."""
-        self._thinking = None
+        self.chosen_thinking = None
         for entry in self._agent.log.branch(ModelChange, ThinkingChange):
             if isinstance(entry, ModelChange):
                 self.name = f"{entry.provider}/{entry.model_id}"
             elif isinstance(entry, ThinkingChange) and entry.thinking_level in get_args(Thinking):
-                self._thinking = cast(Thinking, entry.thinking_level)
+                self.chosen_thinking = cast(Thinking, entry.thinking_level)
+            elif isinstance(entry, ThinkingChange) and entry.thinking_level == _DEFAULT_THINKING:
+                self.chosen_thinking = None
 
     async def resolve(self) -> ModelInfo:
         if self._agent.family.lacks_settings:
@@ -71,10 +75,11 @@ class AgentModel:
                 self._agent.log.record(Notice(text=info.notice))
             self._agent.feed.changed()
 
-    def think(self, level: Thinking) -> None:
-        if level != self._thinking:
-            self._agent.log.append(ThinkingChange(thinking_level=level))
-            self._thinking = level
+    def think(self, level: Thinking | None) -> None:
+        """None goes back to the config's level."""
+        if level != self.chosen_thinking:
+            self._agent.log.append(ThinkingChange(thinking_level=level or _DEFAULT_THINKING))
+            self.chosen_thinking = level
             self._agent.feed.changed()
 
     async def reply(self) -> AssistantMessage:

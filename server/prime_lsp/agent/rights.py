@@ -15,7 +15,8 @@ _NARROWEST_FIRST: tuple[Permissions, ...] = get_args(Permissions)
 
 class ModeChosen(Record):
     custom_type = "prime.permissions"
-    permissions: Permissions
+    permissions: Permissions | None
+    """Null: the config's."""
 
 
 def narrowest(*modes: Permissions | None) -> Permissions:
@@ -36,7 +37,7 @@ class Rights:
         mode = narrowest(own, *above)
         return "ask" if mode != "full" and sandbox_problem() else mode
 
-    def choose(self, mode: Permissions) -> None:
+    def choose(self, mode: Permissions | None) -> None:
         if mode != self.chosen:
             self._agent.log.record(ModeChosen(permissions=mode))
             self.chosen = mode

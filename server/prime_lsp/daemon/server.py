@@ -75,6 +75,10 @@ class Daemon:
     def publish(self, event: Event) -> None:
         self.audience.publish(event)
 
+    def answers(self, command: Command[Any, Any]) -> bool:
+        """Whether the daemon answers it itself, so that no agent is woken."""
+        return command.name in self._handlers
+
     async def call(self, command: Command[P, R], params: P, caller: Caller) -> R:
         """Answer as if `caller` had sent it."""
         if handler := self._handlers.get(command.name):

@@ -19,7 +19,15 @@ from prime_lsp.protocol.limits import MAX_PROMPT_CHARS
 from prime_lsp.protocol.unattended import AutonomousOptions, GoalOptions, RunResult
 
 
-class NewParams(Model):
+class Choices(Model):
+    """What the user has chosen for a session. What is absent stays as it is."""
+
+    model: str | None = None
+    thinking: Thinking | None = None
+    permissions: Permissions | None = None
+
+
+class NewParams(Choices):
     cwd: str | None = None
     """The session's directory. Absent: the first workspace folder."""
 
@@ -31,9 +39,6 @@ class ChatParams(NewParams):
     """Absent: a new session."""
     mode: Delivery = "steer"
     context: PromptContext | None = None
-    model: str | None = None
-    thinking: Thinking | None = None
-    permissions: Permissions | None = None
     autonomous: AutonomousOptions | None = None
     goal: GoalOptions | None = None
     interactive: bool = True
@@ -55,7 +60,9 @@ class UnqueueParams(SessionParams):
     id: str
 
 
-class CompleteParams(NewParams):
+class CompleteParams(Model):
+    cwd: str | None = None
+    """The session's directory. Absent: the first workspace folder."""
     prefix: str
     """The word being typed, from its `/` or `@`."""
     session_id: str | None = None

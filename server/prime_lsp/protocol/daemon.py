@@ -1,9 +1,12 @@
 """What passes between the daemon, its workers and the command line, and is no LSP command."""
 
+from typing import Literal
+
 from pydantic import Field
 
 from prime_lsp.protocol.agents import AgentInfo
 from prime_lsp.protocol.base import Model, Nothing, SessionParams
+from prime_lsp.protocol.chat import Choices
 from prime_lsp.protocol.command import Command
 from prime_lsp.protocol.log import Queued
 
@@ -55,6 +58,14 @@ class Environment(Model):
     env: dict[str, str]
 
 
+class ChooseParams(Choices):
+    session_id: str
+    interactive: bool | None = None
+    """Whether anyone can answer a request for approval."""
+    reset: list[Literal["model", "thinking", "permissions"]] = Field(default_factory=list)
+    """Choices that go back to the config's default."""
+
+
 class DeliverParams(SessionParams):
     message: Queued
     exchange: int = 0
@@ -76,6 +87,9 @@ CHECK_KERNEL = Command("daemon.check_kernel", Nothing, Check, "Run a cell in a s
 PING = Command("worker.ping", Nothing, Nothing, "Show that the worker is not hung.")
 SET_ENVIRONMENT = Command("worker.environment", Environment, Nothing, "Take new variables.")
 LOAD = Command("worker.load", SessionParams, Nothing, "Load an agent.", repeatable=True)
+CHOOSE = Command(
+    "worker.choose", ChooseParams, ChooseParams, "Apply choices. The result takes them back."
+)
 DELIVER = Command(
     "worker.deliver", DeliverParams, Nothing, "Put a message in an agent's inbox.", repeatable=True
 )

@@ -6,10 +6,9 @@ import re
 from pathlib import Path
 
 from prime_lsp.agent.cells import Cell
-from prime_lsp.agent.feature import Feature
+from prime_lsp.agent.feature import Feature, PromptDraft
 from prime_lsp.agent.features.files import FileAccess
 from prime_lsp.agent.mentions import Mention, mentions
-from prime_lsp.protocol.chat import ChatParams
 from prime_lsp.protocol.editor import Diagnostic, PromptContext, Selection
 from prime_lsp.protocol.errors import PrimeError
 from prime_lsp.protocol.messages import Block, Image, Text
@@ -42,7 +41,8 @@ class Attachments(Feature):
 
     _may_have_waiting = True
 
-    async def prompted(self, params: ChatParams, content: list[Block]) -> None:
+    async def check_prompt(self, prompt: PromptDraft) -> None:
+        params, content = prompt.params, prompt.content
         context = params.context or PromptContext()
         files = [Mention(path) for uri in context.files if (path := path_of(uri))]
         files = list(dict.fromkeys(files + mentions(params.text, self.agent.cwd)))
@@ -51,21 +51,28 @@ class Attachments(Feature):
         images = [_image(image.data, "image") for image in context.images]
 
         if context.selection and context.selection.text:
-            content.append(self._selection(context.selection, content))
+            content.append(self._selection(context.selection, prompt))
         elif context.active_file:
             name = self._name(context.active_file)
             content.append(_labelled(name, f"[The user has {name} open]"))
         if context.diagnostics:
             label = f"{len(context.diagnostics)} problem{'s' * (len(context.diagnostics) > 1)}"
             listing = "\n".join(map(self._diagnostic, context.diagnostics))
-            content.append(self._text(label, "Problems in the editor", listing, content))
+            content.append(self._text(label, "Problems in the editor", listing, prompt))
         for mention in files:
-            content.append(await self._file(mention, content))
+            content.append(await self._file(mention, prompt))
         for given in context.texts:
-            content.append(self._text(given.name, f"Attached: {given.name}", given.text, content))
+            content.append(self._text(given.name, f"Attached: {given.name}", given.text, prompt))
         if context.input:
-            content.append(self._text("piped input", "Piped input", context.input, content))
+            content.append(self._text("piped input", "Piped input", context.input, prompt))
         content += images
+
+    async def accept_prompt(self, prompt: PromptDraft) -> None:
+        for name, text in prompt.large_texts.items():
+            file = self._directory / f"{name}.txt"
+            write_atomically(file, self.agent.family.redact(text).encode())
+            file.with_suffix(".waiting").touch()
+            self._may_have_waiting = True
 
     async def before_cell(self, cell: Cell) -> None:
         if not self._may_have_waiting:
@@ -82,25 +89,25 @@ class Attachments(Feature):
     def _directory(self) -> Path:
         return self.agent.paths.session_dir(self.agent.id) / "attachments"
 
-    def _selection(self, selection: Selection, earlier: list[Block]) -> Text:
+    def _selection(self, selection: Selection, prompt: PromptDraft) -> Text:
         start, end = selection.range.start, selection.range.end
         last = max(end.line + (end.character > 0), start.line + 1)
         label = _with_lines(self._name(selection.uri), (start.line + 1, last))
-        return self._text(label, f"Selected in {label}", selection.text, earlier)
+        return self._text(label, f"Selected in {label}", selection.text, prompt)
 
     def _diagnostic(self, found: Diagnostic) -> str:
         source = f" ({found.source})" if found.source else ""
         place = f"{self._name(found.uri)}:{found.range.start.line + 1}"
         return f"{place}: {found.severity}: {found.message}{source}"
 
-    async def _file(self, mention: Mention, earlier: list[Block]) -> Block:
+    async def _file(self, mention: Mention, prompt: PromptDraft) -> Block:
         files, path = self.agent.feature(FileAccess), mention.path
         name = self._name(path.as_uri())
         files.readable(str(path))
         try:
             if path.is_dir():
                 names = sorted(child.name + "/" * child.is_dir() for child in path.iterdir())
-                return self._text(f"{name}/", f"Directory {name}", "\n".join(names), earlier)
+                return self._text(f"{name}/", f"Directory {name}", "\n".join(names), prompt)
             if path.suffix.lower() in _IMAGE_SUFFIXES and path.is_file():
                 with path.open("rb") as file:
                     data = base64.b64encode(file.read(_MAX_IMAGE_BYTES + 1)).decode()
@@ -116,18 +123,17 @@ class Attachments(Feature):
         if mention.lines:
             text = "".join(split_lines(text)[mention.lines[0] - 1 : mention.lines[1]])
             name = _with_lines(name, mention.lines)
-        return self._text(name, f"File {name}", text, earlier)
+        return self._text(name, f"File {name}", text, prompt)
 
-    def _text(self, label: str, heading: str, text: str, earlier: list[Block]) -> Text:
+    def _text(self, label: str, heading: str, text: str, prompt: PromptDraft) -> Text:
         text = plain(text)
-        used = sum(len(block.text) for block in earlier[1:] if isinstance(block, Text))
+        used = sum(len(block.text) for block in prompt.content[1:] if isinstance(block, Text))
         if len(text) <= min(_INLINE_CHARS, _INLINE_CHARS_IN_ALL - used):
             return _labelled(label, f"[{heading}]\n{fenced(text)}")
-        name = f"attachment_{len(list(self._directory.glob('*.txt'))) + 1}"
+        stored = len(list(self._directory.glob("*.txt"))) + len(prompt.large_texts)
+        name = f"attachment_{stored + 1}"
         file = self._directory / f"{name}.txt"
-        write_atomically(file, self.agent.family.redact(text).encode())
-        file.with_suffix(".waiting").touch()
-        self._may_have_waiting = True
+        prompt.large_texts[name] = text
         return _labelled(
             label,
             f"[{heading}]\nIts {len(text):,} characters are in the kernel variable `{name}`, "

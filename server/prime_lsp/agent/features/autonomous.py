@@ -7,7 +7,7 @@ from functools import cached_property
 import anyio
 from pydantic import Field, ValidationError
 
-from prime_lsp.agent.feature import Feature
+from prime_lsp.agent.feature import Feature, PromptDraft
 from prime_lsp.agent.features.changes import ChangesFeature
 from prime_lsp.agent.features.goals import Goals
 from prime_lsp.agent.gates import check_gate, run_gate
@@ -15,11 +15,10 @@ from prime_lsp.agent.prompt import prompt_file
 from prime_lsp.agent.unwatched import fingerprint
 from prime_lsp.protocol.agents import AgentInfo
 from prime_lsp.protocol.base import Done, timestamp
-from prime_lsp.protocol.chat import ChatParams
 from prime_lsp.protocol.command import handles
 from prime_lsp.protocol.errors import LimitReached, PrimeError
 from prime_lsp.protocol.log import Record, TurnEnded
-from prime_lsp.protocol.messages import Block, Text
+from prime_lsp.protocol.messages import Text
 from prime_lsp.protocol.unattended import (
     AUTONOMOUS,
     AutonomousOptions,
@@ -68,6 +67,10 @@ class Autonomous(Feature):
         return self._last if self._last and not self._last.ended else None
 
     @property
+    def _under_way(self) -> bool:
+        return self._run is not None and (self.agent.turn.running or self.agent.vitals.waiting)
+
+    @property
     def _standing(self) -> AutonomousOptions | None:
         chosen = self.agent.log.last(AutonomyChosen)
         return chosen.options if chosen else None
@@ -87,14 +90,17 @@ class Autonomous(Feature):
     def reminder(self) -> str:
         return _briefing(self._run.options) if self._run else ""
 
-    async def prompted(self, params: ChatParams, content: list[Block]) -> None:
-        under_way = self._run and (self.agent.turn.running or self.agent.vitals.waiting)
-        if options := params.autonomous or (None if under_way else self._standing):
+    async def check_prompt(self, prompt: PromptDraft) -> None:
+        if options := prompt.params.autonomous or (None if self._under_way else self._standing):
             await self._check(options)
-            self._begin(options)
+            prompt.autonomous = options
             block = {"text": f"[Autonomous run]\n{_briefing(options)}", "label": "Autonomous"}
-            content.append(Text.model_validate(block))
-        elif not under_way:
+            prompt.content.append(Text.model_validate(block))
+
+    async def accept_prompt(self, prompt: PromptDraft) -> None:
+        if prompt.autonomous:
+            self._begin(prompt.autonomous)
+        elif not self._under_way:
             self._end()
 
     async def at_boundary(self) -> None:

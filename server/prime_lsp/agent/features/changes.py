@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from prime_lsp.agent.cells import Cell
-from prime_lsp.agent.feature import Feature
+from prime_lsp.agent.feature import Feature, PromptDraft
 from prime_lsp.kernel.policy import audit_journal
 from prime_lsp.protocol.base import Nothing, SessionParams
 from prime_lsp.protocol.capture import (
@@ -25,10 +25,9 @@ from prime_lsp.protocol.capture import (
     WorkspaceParams,
 )
 from prime_lsp.protocol.changes import Reviewed
-from prime_lsp.protocol.chat import ChatParams
 from prime_lsp.protocol.command import handles
 from prime_lsp.protocol.log import Queued
-from prime_lsp.protocol.messages import Block, Text
+from prime_lsp.protocol.messages import Text
 from prime_lsp.protocol.unattended import RunResult
 from prime_lsp.text.decoding import printable
 from prime_lsp.workspace.wording import cell_summary, listing, short_name
@@ -47,7 +46,7 @@ class ChangesFeature(Feature):
     def loaded(self) -> None:
         self._was_cut_short = self.agent.vitals.turn_is_open
 
-    async def prompted(self, params: ChatParams, content: list[Block]) -> None:
+    async def accept_prompt(self, prompt: PromptDraft) -> None:
         if self.agent.parent_id is None and self.agent.rights.mode != "plan":
             self.agent.family.daemon.notify(PREPARE, self._workspace())
 

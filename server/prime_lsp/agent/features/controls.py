@@ -1,6 +1,9 @@
 """What the user sets on a session: its name, its model, and whether it runs at all."""
 
-from prime_lsp.agent.feature import Feature
+from contextlib import suppress
+
+from prime_lsp.agent.feature import Feature, PromptDraft
+from prime_lsp.agent.features.permissions import Approvals
 from prime_lsp.protocol import agents
 from prime_lsp.protocol.agents import (
     AgentInfo,
@@ -10,11 +13,10 @@ from prime_lsp.protocol.agents import (
     ThinkingParams,
 )
 from prime_lsp.protocol.base import Done, Nothing, SessionParams
-from prime_lsp.protocol.chat import ChatParams
 from prime_lsp.protocol.command import handles
+from prime_lsp.protocol.daemon import CHOOSE, ChooseParams
 from prime_lsp.protocol.errors import PrimeError
 from prime_lsp.protocol.log import Record, SessionInfo
-from prime_lsp.protocol.messages import Block
 from prime_lsp.sessions.transcript import headline
 
 
@@ -30,13 +32,43 @@ class Controls(Feature):
         record = self.agent.log.last(Archived)
         info.archived = bool(record and record.archived)
 
-    async def prompted(self, params: ChatParams, content: list[Block]) -> None:
-        if params.model:
-            self.agent.model.use(await self.agent.family.gateway.resolve(params.model))
-        if params.thinking:
-            self.agent.model.think(params.thinking)
+    async def check_prompt(self, prompt: PromptDraft) -> None:
+        if prompt.params.model:
+            prompt.model = await self.agent.family.gateway.resolve(prompt.params.model)
+
+    async def accept_prompt(self, prompt: PromptDraft) -> None:
+        if prompt.model:
+            self.agent.model.use(prompt.model)
+        if prompt.params.thinking:
+            self.agent.model.think(prompt.params.thinking)
         if self.agent.describe().archived:
             self.agent.log.record(Archived(archived=False))
+
+    @handles(CHOOSE)
+    async def choose(self, params: ChooseParams) -> ChooseParams:
+        agent, approvals = self.agent, self.agent.feature(Approvals)
+        before = ChooseParams(session_id=agent.id, interactive=approvals.is_attended())
+        if params.model:
+            agent.family.refresh_settings()
+            info = await agent.family.gateway.resolve(params.model)
+            before.model = agent.model.name
+            before.reset += [] if before.model else ["model"]
+            agent.model.use(info)
+        elif "model" in params.reset:
+            with suppress(PrimeError):  # With no default model, the other choices still go back.
+                agent.model.use(await agent.family.gateway.resolve(None))
+        if params.thinking or "thinking" in params.reset:
+            before.thinking = agent.model.chosen_thinking
+            before.reset += [] if before.thinking else ["thinking"]
+            agent.model.think(params.thinking)
+        if params.permissions or "permissions" in params.reset:
+            before.permissions = agent.rights.chosen
+            before.reset += [] if before.permissions else ["permissions"]
+            approvals.choose(params.permissions)
+        if params.interactive is not None:
+            approvals.set_attended(params.interactive)
+        agent.feed.changed_now()
+        return before
 
     @handles(agents.ABORT)
     async def abort(self, params: SessionParams) -> Nothing:

@@ -6,15 +6,14 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from prime_lsp.agent.cells import Cell
-from prime_lsp.agent.feature import Feature, kernel_call
+from prime_lsp.agent.feature import Feature, PromptDraft, kernel_call
 from prime_lsp.agent.prompt import prompt_file
 from prime_lsp.protocol.agents import AgentInfo
 from prime_lsp.protocol.base import Done
-from prime_lsp.protocol.chat import ChatParams
 from prime_lsp.protocol.command import handles
 from prime_lsp.protocol.errors import LimitReached, PrimeError
 from prime_lsp.protocol.log import Record
-from prime_lsp.protocol.messages import Block, Text
+from prime_lsp.protocol.messages import Text
 from prime_lsp.protocol.unattended import GOAL, Goal, GoalStatus, LineParams, RunResult
 from prime_lsp.sessions.transcript import headline
 
@@ -49,14 +48,17 @@ class Goals(Feature):
             info.status.append(f"Goal{status}: {headline(goal.objective)}")
 
     def reminder(self) -> str:
-        return f"Your goal:\n{self._briefing()}" if self.is_active else ""
+        return f"Your goal:\n{_briefing(self._current().objective)}" if self.is_active else ""
 
-    async def prompted(self, params: ChatParams, content: list[Block]) -> None:
-        if params.goal:
-            self._begin(params.goal.objective, params.goal.token_budget)
-            block = {"text": f"[Goal]\n{self._briefing()}", "label": "Goal"}
-            if params.text.strip():
-                content.append(Text.model_validate(block))
+    async def check_prompt(self, prompt: PromptDraft) -> None:
+        if goal := prompt.params.goal:
+            block = {"text": f"[Goal]\n{_briefing(_checked(goal.objective))}", "label": "Goal"}
+            if prompt.params.text.strip():
+                prompt.content.append(Text.model_validate(block))
+
+    async def accept_prompt(self, prompt: PromptDraft) -> None:
+        if goal := prompt.params.goal:
+            self._begin(goal.objective, goal.token_budget)
 
     def before_request(self) -> None:
         goal = self._current() if self.is_active else None
@@ -127,12 +129,8 @@ class Goals(Feature):
         self._set_status("complete")
 
     def _begin(self, objective: str, token_budget: int | None) -> None:
-        if not objective.strip() or len(objective) > LONGEST_OBJECTIVE:
-            raise PrimeError(
-                f"An objective has 1 to {LONGEST_OBJECTIVE:,} characters; put details in a file."
-            )
         family = self.agent.family
-        goal = Goal(objective=family.redact(objective.strip()), token_budget=token_budget)
+        goal = Goal(objective=family.redact(_checked(objective)), token_budget=token_budget)
         self._store(GoalSet(goal=goal, tokens_before=family.usage(self.agent.id).tokens))
 
     def _current(self) -> Goal:
@@ -153,10 +151,7 @@ class Goals(Feature):
         self.agent.feed.changed_now()
 
     def _put_to_agent(self) -> None:
-        self.agent.tell("goal", "Goal", self._briefing())
-
-    def _briefing(self) -> str:
-        return f"{self._current().objective}\n\n{prompt_file('goal')}"
+        self.agent.tell("goal", "Goal", _briefing(self._current().objective))
 
     def _account(self) -> str:
         if self._record.goal is None:
@@ -164,6 +159,18 @@ class Goals(Feature):
         goal = self._current()
         budget = f" of {goal.token_budget:,}" if goal.token_budget else ""
         return f"Goal ({goal.status}, {goal.tokens_used:,}{budget} tokens): {goal.objective}"
+
+
+def _checked(objective: str) -> str:
+    if not objective.strip() or len(objective) > LONGEST_OBJECTIVE:
+        raise PrimeError(
+            f"An objective has 1 to {LONGEST_OBJECTIVE:,} characters; put details in a file."
+        )
+    return objective.strip()
+
+
+def _briefing(objective: str) -> str:
+    return f"{objective}\n\n{prompt_file('goal')}"
 
 
 def _parse(line: str) -> tuple[str, int | None]:

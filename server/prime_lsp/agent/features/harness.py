@@ -9,7 +9,7 @@ from anyio.to_thread import run_sync
 from pydantic import PositiveInt
 
 from prime_lsp.agent.cells import Cell
-from prime_lsp.agent.feature import Feature, kernel_call
+from prime_lsp.agent.feature import Feature, PromptDraft, kernel_call
 from prime_lsp.agent.learning.location import open_harness
 from prime_lsp.agent.learning.trial import check_rights, try_skills
 from prime_lsp.harness import layer, observations
@@ -20,12 +20,10 @@ from prime_lsp.harness.folder import SUBFOLDERS
 from prime_lsp.harness.ranking import ranked
 from prime_lsp.harness.records import Record as HarnessRecord
 from prime_lsp.harness.records import deeds
-from prime_lsp.protocol.chat import ChatParams
 from prime_lsp.protocol.errors import PrimeError
 from prime_lsp.protocol.events import ChangedEvent
 from prime_lsp.protocol.harness import HarnessKind, Scope
 from prime_lsp.protocol.log import Record, SystemPrompt
-from prime_lsp.protocol.messages import Block
 
 _MOST_LISTED = 5
 
@@ -94,7 +92,7 @@ class HarnessFeature(Feature):
         if self._taught.outdated:
             self.agent.prompt.invalidate()
 
-    async def prompted(self, params: ChatParams, content: list[Block]) -> None:
+    async def accept_prompt(self, prompt: PromptDraft) -> None:
         """Notes that were changed by hand or by another session arrive as a message."""
         agent = self.agent
         if agent.parent_id or self._taught.outdated or agent.log.last(SystemPrompt) is None:

@@ -2,11 +2,9 @@
 
 from typing import Any
 
-from prime_lsp.agent.feature import Feature, kernel_call
+from prime_lsp.agent.feature import Feature, PromptDraft, kernel_call
 from prime_lsp.agent.mcp.servers import Servers
-from prime_lsp.protocol.chat import ChatParams
 from prime_lsp.protocol.errors import PrimeError
-from prime_lsp.protocol.messages import Block
 
 _LONGEST_LINE = 200
 
@@ -18,7 +16,7 @@ class Mcp(Feature):
     def _servers(self) -> Servers:
         return self.agent.family.shared(Servers)
 
-    async def prompted(self, params: ChatParams, content: list[Block]) -> None:
+    async def accept_prompt(self, prompt: PromptDraft) -> None:
         _, problem = self._servers.known()
         if problem and problem != self._told and self.agent.parent_id is None:
             self.agent.notify(problem)

@@ -6,16 +6,15 @@ from typing import Annotated, Any, get_args
 from pydantic import Field
 
 from prime_lsp.agent.family import Family
-from prime_lsp.agent.feature import Feature, kernel_call
+from prime_lsp.agent.feature import Feature, PromptDraft, kernel_call
 from prime_lsp.agent.features.reports import Replied
 from prime_lsp.agent.relatives import Role, choose, relatives, summary
 from prime_lsp.protocol.base import Delivery, Nothing
-from prime_lsp.protocol.chat import ChatParams
 from prime_lsp.protocol.command import handles
 from prime_lsp.protocol.daemon import DELIVER, DeliverParams
 from prime_lsp.protocol.errors import PrimeError
 from prime_lsp.protocol.log import CustomMessage, LogEntry, Queued
-from prime_lsp.protocol.messages import Block, Text
+from prime_lsp.protocol.messages import Text
 from prime_lsp.sessions.paging import page
 
 MESSAGE = "agent_message"
@@ -48,7 +47,7 @@ class Messaging(Feature):
         """Whom it has written to since it last read another agent's message."""
         self.agent.log.observers.append(self._see)
 
-    async def prompted(self, params: ChatParams, content: list[Block]) -> None:
+    async def accept_prompt(self, prompt: PromptDraft) -> None:
         self.agent.family.shared(Exchanges).clear()
 
     @kernel_call("agent_message.send")

@@ -5,15 +5,13 @@ from contextlib import suppress
 import anyio
 
 from prime_lsp.agent.cells import Cell
-from prime_lsp.agent.feature import Feature
+from prime_lsp.agent.feature import Feature, PromptDraft
 from prime_lsp.kernel.policy import sandbox_problem
 from prime_lsp.protocol.agents import AgentInfo, Approval
 from prime_lsp.protocol.base import Done, Nothing, Permissions
-from prime_lsp.protocol.chat import ChatParams
 from prime_lsp.protocol.command import handles
 from prime_lsp.protocol.errors import PrimeError
 from prime_lsp.protocol.log import Record, TurnEnded, new_entry_id
-from prime_lsp.protocol.messages import Block
 from prime_lsp.protocol.permissions import (
     APPROVE,
     SET_PERMISSIONS,
@@ -44,11 +42,10 @@ class Approvals(Feature):
     def describe(self, info: AgentInfo) -> None:
         info.approval = self._asked
 
-    async def prompted(self, params: ChatParams, content: list[Block]) -> None:
-        if params.permissions:
-            self._choose(params.permissions)
-        if params.interactive != self._attended():
-            self.agent.log.record(Attendance(interactive=params.interactive))
+    async def accept_prompt(self, prompt: PromptDraft) -> None:
+        if prompt.params.permissions:
+            self.choose(prompt.params.permissions)
+        self.set_attended(prompt.params.interactive)
         if not self.agent.turn.running:
             await self._follow_mode()
         if self.agent.rights.mode == "ask" and not self._warned and (problem := sandbox_problem()):
@@ -73,14 +70,15 @@ class Approvals(Feature):
 
     @handles(SET_PERMISSIONS)
     async def set_permissions(self, params: PermissionsParams) -> Done:
-        self._choose(params.permissions)
+        self.choose(params.permissions)
         mode = self.agent.rights.mode
         if mode == params.permissions:
             return Done(reply=f"Permissions are `{mode}`.")
         why = sandbox_problem() or "A subagent has no more rights than its parent."
         return Done(reply=f"Permissions are `{mode}`. {why}")
 
-    def _choose(self, mode: Permissions) -> None:
+    def choose(self, mode: Permissions | None) -> None:
+        """None goes back to the config's mode."""
         family = self.agent.family
         self.agent.rights.choose(mode)
         for agent in filter(None, map(family.loaded.get, family.subtree(self.agent.id))):
@@ -93,14 +91,18 @@ class Approvals(Feature):
         with suppress(PrimeError):  # The next cell meets it again, and reports it.
             await self.agent.kernel.reconfigure(self.agent.rights.kernel_spec())
 
-    def _attended(self) -> bool:
+    def is_attended(self) -> bool:
         record = self.agent.log.last(Attendance)
         return record is None or record.interactive
+
+    def set_attended(self, attended: bool) -> None:
+        if attended != self.is_attended():
+            self.agent.log.record(Attendance(interactive=attended))
 
     async def _root_is_attended(self) -> bool:
         family = self.agent.family
         async with family.using(family.root_id) as root:
-            return root.feature(Approvals)._attended()
+            return root.feature(Approvals).is_attended()
 
     async def _ask_for_cell(self, cell: Cell) -> None:
         family = self.agent.family

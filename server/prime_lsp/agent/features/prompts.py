@@ -1,8 +1,10 @@
 """The user's side of a conversation: prompts, the queue, and the result of a run."""
 
+from functools import cached_property
+
 import anyio.to_thread
 
-from prime_lsp.agent.feature import Feature
+from prime_lsp.agent.feature import Feature, PromptDraft
 from prime_lsp.protocol.agents import Totals
 from prime_lsp.protocol.base import Nothing, SessionParams, timestamp
 from prime_lsp.protocol.chat import CHAT, UNQUEUE, WAIT, ChatParams, ChatResult, UnqueueParams
@@ -24,21 +26,34 @@ class RunStarted(Record):
 
 
 class Prompts(Feature):
+    @cached_property
+    def _taking(self) -> anyio.Lock:
+        """One prompt at a time, so that what was checked still holds when it is accepted."""
+        return anyio.Lock(fast_acquire=True)
+
     @handles(CHAT)
     async def chat(self, params: ChatParams) -> ChatResult:
+        async with self._taking:
+            await self._take(params)
+        await anyio.to_thread.run_sync(self.agent.log.sync)
+        return ChatResult(session_id=self.agent.id)
+
+    async def _take(self, params: ChatParams) -> None:
         agent = self.agent
         message_id = params.message_id or new_entry_id()
         if agent.inbox.knows(message_id):
-            return ChatResult(session_id=agent.id)
+            return
         if not agent.cwd.is_dir():
             raise PrimeError(
                 f"This session's directory, {agent.cwd}, is gone; restore it or start another."
             )
         agent.family.refresh_settings()
-        content: list[Block] = [Text(text=params.text)]
+        prompt = PromptDraft(params, [Text(text=params.text)])
         for feature in agent.features:
-            await feature.prompted(params, content)
-        content = [self._without_keys(block) for block in content if _says_something(block)]
+            await feature.check_prompt(prompt)
+        for feature in agent.features:
+            await feature.accept_prompt(prompt)
+        content = [self._without_keys(block) for block in prompt.content if _says_something(block)]
         if not agent.turn.running:
             agent.log.record(RunStarted(at=timestamp(), usage=agent.family.usage(agent.id)))
         if content:
@@ -47,8 +62,6 @@ class Prompts(Feature):
             agent.turn.start()
         if agent.parent_id is None:
             agent.kernel.warm()
-        await anyio.to_thread.run_sync(agent.log.sync)
-        return ChatResult(session_id=agent.id)
 
     @handles(UNQUEUE)
     async def unqueue(self, params: UnqueueParams) -> ChatResult:

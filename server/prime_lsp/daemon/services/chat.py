@@ -3,10 +3,10 @@
 import os
 import re
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager, nullcontext, suppress
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from pydantic import ValidationError
 
@@ -17,12 +17,14 @@ from prime_lsp.protocol.base import Done, Model, Nothing
 from prime_lsp.protocol.chat import (
     ChatParams,
     ChatResult,
+    Choices,
     CompleteParams,
     Completion,
     Completions,
     NewParams,
 )
 from prime_lsp.protocol.command import Command, handles
+from prime_lsp.protocol.daemon import CHOOSE, ChooseParams
 from prime_lsp.protocol.errors import Disconnected, PrimeError
 from prime_lsp.protocol.events import AgentEvent
 from prime_lsp.protocol.log import Header, new_entry_id
@@ -61,16 +63,9 @@ class ChatService(Service):
 
     @handles(chat.NEW)
     async def new(self, params: NewParams, caller: Caller) -> ChatResult:
-        daemon, cwd = self.daemon, self.directory(caller, params.cwd)
-        if os.fsencode(cwd).decode(errors="replace") != str(cwd):
-            raise PrimeError(f"The path {os.fsencode(cwd)!r} is not UTF-8; rename the directory.")
-        load_config(daemon.paths, cwd)
-        header = Header(id=new_session_id(), cwd=str(cwd))
-        SessionLog.create(daemon.paths.log(header.id), header)
-        daemon.supervisor.prompted(header.id, caller.env)
-        daemon.audience.attach(caller, header.id)
-        daemon.publish(AgentEvent(session_id=header.id, agent=daemon.roster.get(header.id)))
-        return ChatResult(session_id=header.id)
+        async with self._new_session(self.directory(caller, params.cwd), caller) as session_id:
+            await self._choose(session_id, params)
+        return ChatResult(session_id=session_id)
 
     @handles(chat.CHAT)
     async def prompt(self, params: ChatParams, caller: Caller) -> ChatResult:
@@ -124,20 +119,44 @@ class ChatService(Service):
     async def _session(self, params: ChatParams, cwd: Path, caller: Caller) -> AsyncIterator[str]:
         """The session that the prompt names, or a new one, with the caller attached."""
         daemon = self.daemon
-        if params.session_id is not None:
+        if params.session_id is None:
+            async with self._new_session(cwd, caller) as session_id:
+                yield session_id
+        else:
             daemon.supervisor.prompted(daemon.roster.get(params.session_id).root_id, caller.env)
             daemon.audience.attach(caller, params.session_id)
             yield params.session_id
-            return
-        session_id = (await self.new(NewParams(cwd=str(cwd)), caller)).session_id
+
+    @asynccontextmanager
+    async def _new_session(self, cwd: Path, caller: Caller) -> AsyncIterator[str]:
+        """A new session with the caller attached, which is archived if its first use is refused."""
+        daemon = self.daemon
+        if os.fsencode(cwd).decode(errors="replace") != str(cwd):
+            raise PrimeError(f"The path {os.fsencode(cwd)!r} is not UTF-8; rename the directory.")
+        load_config(daemon.paths, cwd)
+        header = Header(id=new_session_id(), cwd=str(cwd))
+        SessionLog.create(daemon.paths.log(header.id), header)
+        daemon.supervisor.prompted(header.id, caller.env)
+        daemon.audience.attach(caller, header.id)
+        daemon.publish(AgentEvent(session_id=header.id, agent=daemon.roster.get(header.id)))
         try:
-            yield session_id
+            yield header.id
         except PrimeError:
             # Left empty in the list, it would be the one that `--continue` takes.
-            daemon.audience.detach(caller, session_id)
+            daemon.audience.detach(caller, header.id)
             with suppress(PrimeError):
-                await daemon.call(ARCHIVE, ArchiveParams(session_id=session_id), caller)
+                await daemon.call(ARCHIVE, ArchiveParams(session_id=header.id), caller)
             raise
+
+    async def _choose(
+        self, session_id: str, choices: Choices, interactive: bool | None = None
+    ) -> ChooseParams | None:
+        """Apply the choices. Gives what takes them back, or None if there were none."""
+        chosen = choices.model_dump(include=set(Choices.model_fields), exclude_none=True)
+        if not chosen and interactive is None:
+            return None
+        params = ChooseParams(session_id=session_id, interactive=interactive, **chosen)
+        return await self.daemon.supervisor.call(session_id, CHOOSE, params)
 
     async def _run_slash(
         self, command: Command[Any, Any], rest: str, params: ChatParams, cwd: Path, caller: Caller
@@ -157,15 +176,41 @@ class ChatService(Service):
             )
         except ValidationError:
             raise usage from None
-        has_session = needs_session or params.session_id
-        session = self._session(params, cwd, caller) if has_session else nullcontext("")
-        async with session as session_id:
-            if needs_session:
-                arguments.session_id = session_id
-            result: Model = await self.daemon.call(command, arguments, caller)
-        if isinstance(result, ChatResult):
-            return result
-        return ChatResult(session_id=session_id, reply=result.markdown(), view=slash.view)
+        if params.goal or params.autonomous:
+            raise PrimeError(f"/{slash.name} takes no goal or gates; send those with a prompt.")
+        session_id = ""
+        if needs_session or params.session_id:
+            async with self._session(params, cwd, caller) as session_id:
+                if needs_session:
+                    arguments.session_id = session_id
+                result = await self._call_as_chosen(command, arguments, params, session_id, caller)
+        else:
+            result = await self.daemon.call(command, arguments, caller)
+        if not isinstance(result, ChatResult):
+            return ChatResult(session_id=session_id, reply=result.markdown(), view=slash.view)
+        if result.session_id != session_id:
+            await self._choose(result.session_id, params)
+        return result
+
+    async def _call_as_chosen(
+        self,
+        command: Command[Any, Any],
+        arguments: Model,
+        prompt: ChatParams,
+        session_id: str,
+        caller: Caller,
+    ) -> Model:
+        """The prompt's choices come first, since the command may start a turn under them."""
+        daemon = self.daemon
+        interactive = None if daemon.answers(command) else prompt.interactive
+        before = await self._choose(session_id, prompt, interactive)
+        try:
+            return cast(Model, await daemon.call(command, arguments, caller))
+        except PrimeError:
+            if before:
+                with suppress(PrimeError):
+                    await daemon.supervisor.call(session_id, CHOOSE, before)
+            raise
 
     def _slash_commands(self, cwd: Path) -> list[Completion]:
         rows = {name: (t.hint, t.summary) for name, t in self.templates(cwd).items()}
