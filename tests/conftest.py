@@ -3,6 +3,7 @@ import signal
 
 import pytest
 
+from support.leftovers import check_no_process
 from support.model import ModelServer
 from support.prime import Prime
 from support.programs import CACHE
@@ -16,6 +17,12 @@ def pytest_configure():
     scratch = CACHE / "tmp"
     scratch.mkdir(parents=True, exist_ok=True)
     os.environ["PYTEST_DEBUG_TEMPROOT"] = str(scratch)
+
+
+@pytest.fixture(autouse=True)
+def _no_process_is_left(tmp_path):
+    yield
+    check_no_process(tmp_path)
 
 
 @pytest.fixture
@@ -44,12 +51,14 @@ def warm(tmp_path, model, _lasting):
 @pytest.fixture(scope="session")
 def _lasting(tmp_path_factory):
     with ModelServer() as unused:
-        installation = Prime(tmp_path_factory.mktemp("lasting"), unused)
+        folder = tmp_path_factory.mktemp("lasting")
+        installation = Prime(folder, unused)
         yield installation
+        installation.skip_log()  # Each test has checked its own part.
         installation.close()
+    check_no_process(folder)
 
 
 def _closing(installation):
     yield installation
     installation.close()
-    assert "Traceback" not in installation.daemon_log(), installation.daemon_log()

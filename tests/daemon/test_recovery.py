@@ -13,6 +13,7 @@ ONCE = "open('runs', 'a').write('x'); import time; ready(); time.sleep(600)"
 @pytest.mark.parametrize("blow", [signal.SIGKILL, signal.SIGSTOP], ids=["killed", "hung"])
 def test_the_turn_goes_on_and_the_cell_is_not_run_again(warm, model, blow):
     warm.configure(hung_worker_seconds=5 if blow == signal.SIGSTOP else 30)
+    warm.expect_in_log("died", "Killing the hung worker")
     warm.cells("kept = 7")
     warm.client("prime.stop", sessionId=warm.session)
     session = begin(warm, ONCE, warm.session)
@@ -42,6 +43,7 @@ def test_restarts_are_capped_and_a_prompt_tries_again(warm, model):
         os.kill(warm.worker(request.session_id), signal.SIGKILL)
         return Hold()
 
+    warm.expect_in_log("died")
     model.script(*[kill_the_worker] * 6, "Alive.")
     failed = warm.client.ask("Work")
     assert failed["outcome"] == "error" and "died 6 times" in failed["reason"]
@@ -91,6 +93,7 @@ def test_a_stalled_client_slows_no_agent_and_is_resynchronised(warm, model):
 
 
 def test_a_reply_cut_short_by_a_crash_is_asked_for_again(warm, model):
+    warm.expect_in_log("died")
     model.script(Hold(Reply("Half an answer", pieces=4), after=3), "The whole answer.")
     session = warm.client.chat("Work")
     warm.client.event(lambda event: event["type"] == "delta")

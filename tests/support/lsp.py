@@ -27,9 +27,10 @@ class LspClient:
         self._ids = itertools.count(1)
         self._waiting = {}
         self._writing = threading.Lock()
-        self.process = subprocess.Popen(
-            command, cwd=cwd, env=env, stdin=subprocess.PIPE, stdout=subprocess.PIPE
-        )
+        self._errors = []
+        pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+        self.process = subprocess.Popen(command, cwd=cwd, env=env, **pipes)
+        threading.Thread(target=self._read_errors, daemon=True).start()
         threading.Thread(target=self._read, daemon=True).start()
         self.server = self.request(
             "initialize",
@@ -83,6 +84,16 @@ class LspClient:
         self.process.wait()
         with suppress(BrokenPipeError):
             self.process.stdin.close()
+
+    def take_errors(self):
+        """What the server has written to standard error, which editors log, since the last call."""
+        taken, self._errors = self._errors, []
+        return b"".join(taken).decode(errors="replace")
+
+    def _read_errors(self):
+        with self.process.stderr as stream:
+            for line in stream:
+                self._errors.append(line)
 
     def _ask(self, method, params):
         number = next(self._ids)

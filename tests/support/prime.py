@@ -9,6 +9,7 @@ from pathlib import Path
 
 import psutil
 
+from support.leftovers import check_log
 from support.lsp import LspClient
 from support.model import cell
 from support.waiting import PATIENCE
@@ -28,7 +29,8 @@ class Prime:
         """The one in which `cells` last ran."""
         self._sharing = sharing
         self._log_start = 0
-        self._log_start = len(self.daemon_log())
+        self.skip_log()
+        self._expected = []
         self.model = model
         self.command = COMMAND
         unwanted = ("XDG_", "PRIME_", "VIRTUAL_ENV", "PYTEST_")
@@ -148,7 +150,15 @@ class Prime:
         command = ["git", *identity, *arguments]
         return subprocess.check_output(command, cwd=self.project, env=self.env, text=True)
 
+    def expect_in_log(self, *texts):
+        """Faults that the test causes on purpose, such as "died" for a worker that it kills."""
+        self._expected += texts
+
+    def skip_log(self):
+        self._log_start += len(self.daemon_log())
+
     def close(self):
+        """Fails if the daemon or a language server has logged a fault."""
         for client in self._clients:
             client.close()
         for process in self._processes:
@@ -159,6 +169,9 @@ class Prime:
                 self.client("prime.stop", sessionId=agent["sessionId"])
         else:
             self.run("shutdown", cwd=self.user_home)
+        check_log("daemon.log", self.daemon_log(), self._expected)
+        for client in self._clients + ([self.client] if self._sharing else []):
+            check_log("prime-lsp serve", client.take_errors(), self._expected)
 
     def daemon_log(self):
         path = self.home / "daemon.log"
