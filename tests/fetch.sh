@@ -4,10 +4,10 @@ cache=${PRIME_LSP_TEST_CACHE:-$HOME/.cache/prime-lsp-tests}
 
 fetch_python() {
   [ -x .venv/bin/python ] || "${PYTHON:-python3}" -m venv .venv
-  if ! cmp -s requirements.lock .venv/requirements.lock; then
+  if ! cat pyproject.toml requirements.lock | cmp -s - .venv/installed-from; then
     .venv/bin/python -m pip install --quiet "$(grep '^uv==' requirements.lock)"
     .venv/bin/uv pip install --quiet --python .venv -r requirements.lock -e .
-    cp requirements.lock .venv/requirements.lock
+    cat pyproject.toml requirements.lock >.venv/installed-from
   fi
   PATH=$PWD/.venv/bin:$PATH
 }

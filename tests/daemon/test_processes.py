@@ -64,6 +64,30 @@ def test_a_newer_client_replaces_the_daemon_and_the_turn_goes_on(prime, model, t
     assert not is_alive(before["pid"])
 
 
+def test_new_code_replaces_a_daemon_of_the_same_version_and_sessions_keep_their_variables(
+    prime, model, tmp_path
+):
+    def installed(name):
+        copy = shutil.copytree(Path(prime_lsp.__file__).parent, tmp_path / name / "prime_lsp")
+        return copy, {"PYTHONPATH": str(copy.parent)}
+
+    model.script(hold := Hold(), cell("!echo $COLOUR"), lambda request: request.last)
+    prime.ask("/name work")
+    prime.run("send", "work", "Work", env={"COLOUR": "red"})
+    assert hold.reached.wait(60)
+    first = prime.status()["daemon"]["pid"]
+    prime.run("list", cwd=prime.user_home, env=installed("same")[1])
+    assert prime.status()["daemon"]["pid"] == first
+
+    copy, newer = installed("newer")
+    (copy / "added.py").touch()
+    prime.run("list", cwd=prime.user_home, env=newer)
+    second = prime.status()["daemon"]["pid"]
+    assert second != first and not is_alive(first)
+    assert prime.client.wait(model.requests[0].session_id)["answer"] == "red"
+    assert prime.status()["daemon"]["pid"] == second
+
+
 def test_an_idle_agent_is_unloaded_and_comes_back_with_its_variables(warm):
     warm.configure(idle_unload_seconds=1)
     [pid] = warm.cells("import os\nwith open('a.txt', 'w') as fh: fh.write('kept')\nos.getpid()")

@@ -17,6 +17,7 @@ from prime_lsp.models.gateway import Gateway
 from prime_lsp.models.keys import redact, without_keys
 from prime_lsp.protocol.agents import AgentInfo, Totals
 from prime_lsp.protocol.command import Command, P, R
+from prime_lsp.protocol.environment import Environment
 from prime_lsp.protocol.errors import LimitReached, PrimeError
 from prime_lsp.protocol.events import Event
 from prime_lsp.protocol.log import Header, TurnEnded
@@ -40,7 +41,7 @@ class Family:
         paths: Paths,
         members: list[AgentInfo],
         config: Config | None,
-        env: dict[str, str],
+        environment: Environment,
         daemon: DaemonLink,
         tasks: TaskGroup,
     ) -> None:
@@ -52,12 +53,12 @@ class Family:
         self.lacks_settings = config is None
         """The config is broken. Stopping and reading are safe without it, and a request is not."""
         self.config = config = config or Config(permissions="plan")
-        self.env = env
-        self.kernel_env = without_keys(env, config)
+        self.environment = environment
+        self.kernel_env = without_keys(environment.env, config)
         """The environment without the providers' keys: for cells and all else that is not ours."""
         self.daemon = daemon
         self.tasks = tasks
-        self.gateway = Gateway(paths, config, env)
+        self.gateway = Gateway(paths, config, environment.env)
         self.closing = AsyncExitStack()
         """Unwound when the worker ends."""
         self.closing.push_async_callback(self.gateway.aclose)
@@ -73,8 +74,12 @@ class Family:
         """Read the config again, so that a mended one applies without a restart."""
         self.config = load_config(self.paths, Path(self.members[self.root_id].cwd))
         self.lacks_settings = False
-        self.kernel_env = without_keys(self.env, self.config)
-        self.gateway.configure(self.config, self.env)
+        self.set_environment(self.environment)
+
+    def set_environment(self, environment: Environment) -> None:
+        self.environment = environment
+        self.kernel_env = without_keys(environment.env, self.config)
+        self.gateway.configure(self.config, environment.env)
 
     def shared(self, kind: Callable[["Family"], T]) -> T:
         """The tree's one instance of `kind`."""
@@ -83,7 +88,7 @@ class Family:
         return cast(T, self._shared[kind])
 
     def redact(self, text: str) -> str:
-        return redact(text, self.paths, self.config, self.env)
+        return redact(text, self.paths, self.config, self.environment.env)
 
     def children(self, parent_id: str) -> list[AgentInfo]:
         return [self.members[child] for child in self._children[parent_id]]

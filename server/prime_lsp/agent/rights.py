@@ -52,4 +52,5 @@ class Rights:
             permissions=self.mode,
             config=agent.config,
             paths=agent.paths,
+            process=agent.family.environment.process,
         )

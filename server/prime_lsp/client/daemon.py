@@ -18,11 +18,23 @@ from prime_lsp.client.connection import MAX_FRAME_BYTES, Connection
 from prime_lsp.client.launch import start_daemon_if_absent
 from prime_lsp.protocol.base import Model, Nothing
 from prime_lsp.protocol.command import Command, P, R
-from prime_lsp.protocol.daemon import HELLO, LEAVING, SHUTDOWN, Hello, Leaving, Welcome
+from prime_lsp.protocol.daemon import (
+    HAND_OVER,
+    HELLO,
+    LEAVING,
+    SHUTDOWN,
+    TAKE_OVER,
+    Build,
+    Hello,
+    Leaving,
+    Welcome,
+)
+from prime_lsp.protocol.environment import Environment, Environments, ProcessSettings
 from prime_lsp.protocol.errors import Disconnected, PrimeError
 from prime_lsp.protocol.events import Event, ResetEvent, read_event
 from prime_lsp.settings.errors import SettingsError
 from prime_lsp.settings.paths import Paths
+from prime_lsp.settings.process import current
 
 _PATIENCE_SECONDS = 60
 _ATTEMPTS = 8
@@ -48,7 +60,12 @@ class DaemonClient(anyio.AsyncContextManagerMixin):
     ) -> None:
         self.paths = paths
         self.cwd = cwd
-        self.env = dict(os.environ)
+        self.folders: list[Path] = []
+        """Those that an editor has open."""
+        self.environment = Environment(env=dict(os.environ), process=ProcessSettings(**current()))
+        self.build: Build | None = None
+        """A worker's, since it runs the code that was installed when its daemon started."""
+        self._handed_over: Environments | None = None
         self.on_connect: list[Callable[[], None]] = []
         """Called after each connection is made, to say again what the daemon must know."""
         self.on_leaving: list[Callable[[Leaving], None]] = []
@@ -154,7 +171,7 @@ class DaemonClient(anyio.AsyncContextManagerMixin):
                 try:
                     if start and time.monotonic() >= self._start_after:
                         start_daemon_if_absent(self.paths)
-                    if connection := await self._greet(replace_older=start):
+                    if connection := await self._greet(start and not self._worker_for):
                         return connection
                 except (FileNotFoundError, ConnectionError):
                     if not start:
@@ -169,27 +186,38 @@ class DaemonClient(anyio.AsyncContextManagerMixin):
                 await anyio.sleep(0.05)
         raise PrimeError(f"The daemon does not answer; {self.paths.daemon_log} may say why.")
 
-    async def _greet(self, replace_older: bool) -> Connection | None:
-        """None when the daemon was an older one, and has been asked to make way."""
+    async def _greet(self, may_replace: bool) -> Connection | None:
+        """None when the daemon has been asked to make way."""
         hello = Hello(
+            **dict(self.environment),
             version=__version__,
             token=self.paths.token_file.read_text(),
             pid=os.getpid(),
             cwd=str(self.cwd),
-            env=self.env,
+            folders=list(map(str, self.folders)),
             worker_for=self._worker_for,
+            build=self.build,
         )
         streams = await asyncio.open_unix_connection(self.paths.socket, limit=MAX_FRAME_BYTES)
         connection = Connection(*streams)
         self._tasks.start_soon(self._listen, connection)
         self.welcome = await connection.call(HELLO, hello)
-        if replace_older and _release(self.welcome.version) < _release(__version__):
-            with suppress(Disconnected):
-                await connection.call(SHUTDOWN, Leaving(resume=True))
-            await anyio.lowlevel.checkpoint()  # Its own `daemon.leaving` is handled first.
-            self._start_after = 0.0
+        if may_replace and ahead.should_replace(self.welcome.wire()):
+            await self._replace(connection)
             return None
+        if self._handed_over:
+            await connection.call(TAKE_OVER, self._handed_over)
+            self._handed_over = None
         return connection
+
+    async def _replace(self, connection: Connection) -> None:
+        """The sessions' variables are never stored, so they pass through this client."""
+        with suppress(PrimeError):
+            self._handed_over = await connection.call(HAND_OVER, Nothing())
+        with suppress(Disconnected):
+            await connection.call(SHUTDOWN, Leaving(resume=True))
+        await anyio.lowlevel.checkpoint()  # Its own `daemon.leaving` is handled first.
+        self._start_after = 0.0
 
     async def _listen(self, connection: Connection) -> None:
         await connection.serve(self._tasks, self._dispatch, self._received)
@@ -224,7 +252,3 @@ class DaemonClient(anyio.AsyncContextManagerMixin):
     def _emit(self, event: Event) -> None:
         if self._on_event:
             self._on_event(event)
-
-
-def _release(version: str) -> tuple[int, ...]:
-    return tuple(int(part) for part in version.split(".") if part.isdigit())

@@ -5,11 +5,15 @@ import os
 import socket
 import sys
 
+from prime_lsp.settings.installation import python_variables
 from prime_lsp.settings.paths import Paths
 
 # The daemon outlives this shell and serves others, so it inherits no key and no project's setup.
-_INHERITED = ("HOME", "USER", "LOGNAME", "PATH", "LANG", "LC_ALL", "LC_CTYPE", "TZ", "PYTHONPATH")
-_SET = {"PYDANTIC_DISABLE_PLUGINS": "1"}  # Looking for them reads every installed package.
+_INHERITED = ("HOME", "USER", "LOGNAME", "PATH", "SHELL")
+_SET = {
+    "PYDANTIC_DISABLE_PLUGINS": "1",  # Looking for them reads every installed package.
+    "PYTHONUTF8": "1",
+}
 _LARGEST_LOG = 5_000_000
 
 
@@ -37,6 +41,7 @@ def _start_daemon(paths: Paths, lock: int) -> None:
         write_atomically(paths.token_file, secrets.token_hex(32).encode())
     if paths.daemon_log.exists() and paths.daemon_log.stat().st_size > _LARGEST_LOG:
         paths.daemon_log.replace(paths.daemon_log.with_suffix(".log.1"))
+    paths.daemon_log.touch(0o600)
     paths.socket.unlink(missing_ok=True)
     with socket.socket(socket.AF_UNIX) as listener, open(paths.daemon_log, "ab") as log:
         listener.bind(str(paths.socket))
@@ -44,6 +49,7 @@ def _start_daemon(paths: Paths, lock: int) -> None:
         listener.listen(512)
         descriptors = (lock, listener.fileno())
         arguments = (paths.config_dir, paths.state_dir, *descriptors)
+        inherited = {name: os.environ[name] for name in _INHERITED if name in os.environ}
         subprocess.run(
             [sys.executable, "-P", "-m", "prime_lsp.daemon", *map(str, arguments)],
             pass_fds=descriptors,
@@ -51,7 +57,7 @@ def _start_daemon(paths: Paths, lock: int) -> None:
             stdout=log,
             stderr=log,
             cwd="/",
-            env={name: os.environ[name] for name in _INHERITED if name in os.environ} | _SET,
+            env=inherited | python_variables() | _SET,
             start_new_session=True,
             check=False,
         )

@@ -10,6 +10,10 @@ def main() -> None:
     if os.fork():
         os._exit(0)
 
+    from prime_lsp.settings.process import reset_for_daemon
+
+    reset_for_daemon()
+
     from prime_lsp.kernel.launch import start_fork_server
     from prime_lsp.settings.paths import Paths
 
@@ -19,14 +23,17 @@ def main() -> None:
     for descriptor in inherited:
         os.set_inheritable(descriptor, False)
     start_fork_server(paths)
+    paths.make_private()
 
     from prime_lsp.daemon.nursery import Nursery
+    from prime_lsp.settings.installation import build
 
-    nursery = Nursery.fork(paths)
+    code = build()
+    nursery = Nursery.fork(paths, code)
 
     from prime_lsp.daemon.server import run
 
-    run(paths, int(listener), nursery)
+    run(paths, int(listener), nursery, code)
 
 
 if __name__ == "__main__":

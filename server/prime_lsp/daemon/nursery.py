@@ -8,8 +8,9 @@ import subprocess
 import sys
 import traceback
 from pathlib import Path
-from typing import NoReturn, Self
+from typing import Any, NoReturn, Self
 
+from prime_lsp.settings.installation import build
 from prime_lsp.settings.paths import Paths
 
 
@@ -21,14 +22,14 @@ class Nursery:
         self._pipe = pipe
 
     @classmethod
-    def fork(cls, paths: Paths) -> Self:
+    def fork(cls, paths: Paths, code: dict[str, Any]) -> Self:
         """Call it before any thread or event loop exists."""
         _preload_shared()
         requests, pipe = os.pipe()
         if os.fork() == 0:
             os.dup2(requests, 0)
             os.closerange(3, 256)
-            _serve(paths)
+            _serve(paths, code)
         os.close(requests)
         return cls(paths, pipe)
 
@@ -60,6 +61,7 @@ def _preload_shared() -> None:
         chat,
         daemon,
         editor,
+        environment,
         events,
         log,
         messages,
@@ -70,6 +72,7 @@ def _preload_shared() -> None:
     Config()
     # Models are built at first use. Every first turn uses these, and parts go before wholes.
     for model in (
+        *(environment.ProcessSettings, environment.Environment, daemon.Build),
         *(base.Nothing, base.SessionParams, agents.Totals, agents.AgentInfo, daemon.Hello),
         *(daemon.Welcome, editor.PromptContext, chat.ChatParams, chat.ChatResult),
         *(capture.Limits, capture.WorkspaceParams, messages.CellDetails),
@@ -84,7 +87,7 @@ def _preload_shared() -> None:
     gc.enable()
 
 
-def _serve(paths: Paths) -> NoReturn:
+def _serve(paths: Paths, code: dict[str, Any]) -> NoReturn:
     status = 1
     try:
         gc.disable()
@@ -99,7 +102,7 @@ def _serve(paths: Paths) -> NoReturn:
                 signal.signal(signal.SIGCHLD, signal.SIG_DFL)
                 os.setsid()
                 os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-                worker.run(paths, line.strip())
+                worker.run(paths, line.strip(), code)
                 break
         status = 0
     except BaseException:  # noqa: BLE001 - a forked process must never return into the daemon
@@ -109,4 +112,4 @@ def _serve(paths: Paths) -> NoReturn:
 
 if __name__ == "__main__":
     _preload_shared()
-    _serve(Paths(Path(sys.argv[1]), Path(sys.argv[2])))
+    _serve(Paths(Path(sys.argv[1]), Path(sys.argv[2])), build())

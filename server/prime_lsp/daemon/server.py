@@ -15,17 +15,21 @@ from anyio.abc import TaskGroup
 from prime_lsp import __version__
 from prime_lsp.client.connection import MAX_FRAME_BYTES, Connection
 from prime_lsp.daemon.audience import Audience
+from prime_lsp.daemon.environments import SessionEnvironments
 from prime_lsp.daemon.nursery import Nursery
 from prime_lsp.daemon.roster import Roster
 from prime_lsp.daemon.service import Caller, Service, service_types
 from prime_lsp.daemon.supervisor import Supervisor
 from prime_lsp.protocol.base import Model
 from prime_lsp.protocol.command import Command, P, R, handlers
-from prime_lsp.protocol.daemon import DELIVER, HELLO, LEAVING, LOAD, Hello, Leaving, Welcome
+from prime_lsp.protocol.daemon import DELIVER, HELLO, LEAVING, LOAD, Build, Hello, Leaving, Welcome
+from prime_lsp.protocol.environment import Environment, ProcessSettings
 from prime_lsp.protocol.errors import Disconnected, PrimeError
 from prime_lsp.protocol.events import Event, read_event
 from prime_lsp.protocol.table import COMMANDS
+from prime_lsp.settings import process
 from prime_lsp.settings.paths import Paths
+from prime_lsp.settings.umask import USER_UMASK
 
 S = TypeVar("S", bound=Service)
 
@@ -33,10 +37,11 @@ _ROUTED: tuple[Command[Any, Any], ...] = (DELIVER, LOAD)
 _SOCKET_CHECK_SECONDS = 5
 
 
-def run(paths: Paths, listener: int, nursery: Nursery) -> None:
+def run(paths: Paths, listener: int, nursery: Nursery, code: dict[str, Any]) -> None:
     async def serve() -> None:
         async with anyio.create_task_group() as tasks:
-            await Daemon(paths, nursery, tasks).serve(socket.socket(fileno=listener))
+            daemon = Daemon(paths, nursery, Build(**code), tasks)
+            await daemon.serve(socket.socket(fileno=listener))
             # The lock and the connections go together, so a client that sees one go can start anew.
             os._exit(0)
 
@@ -44,15 +49,19 @@ def run(paths: Paths, listener: int, nursery: Nursery) -> None:
 
 
 class Daemon:
-    def __init__(self, paths: Paths, nursery: Nursery, tasks: TaskGroup) -> None:
+    def __init__(self, paths: Paths, nursery: Nursery, build: Build, tasks: TaskGroup) -> None:
         self.paths = paths
+        self._build = build
+        self._process = ProcessSettings(**process.current())
         self.tasks = tasks
         """A task that raises ends the daemon, so each must handle its own failures."""
         self.roster = Roster(paths)
         self.audience = Audience(paths, self.roster, tasks)
         self.supervisor = Supervisor(paths, self.roster, self.audience, nursery, tasks)
+        self.environments = SessionEnvironments(self.roster)
+        self.environments.on_change = self.supervisor.send_environment
         self.greeted = anyio.Event()
-        """Set once someone has connected, and so brought an environment."""
+        """Set once someone has connected."""
         self._token = paths.token_file.read_bytes()
         self._socket = _identity(paths.socket)
         self._callers: set[Caller] = set()
@@ -124,11 +133,13 @@ class Daemon:
     async def _converse(self, caller: Caller) -> None:
         async def dispatch(method: str, params: Any) -> Model:
             if method == HELLO.name:
-                return self._greet(caller, Hello.model_validate(params))
+                return await self._greet(caller, Hello.model_validate(params))
             if not caller.pid:
                 raise PrimeError(f"Send {HELLO.name} first.")
             if command := self._commands.get(method):
                 checked = command.params.model_validate(params)
+                environment = self.environments.by_root.get(caller.worker_for or "")
+                USER_UMASK.set((environment or caller.environment).process.umask)
                 return cast(Model, await self.call(command, checked, caller))
             raise PrimeError(f"There is no command {method[:80]}; see docs/protocol.md.")
 
@@ -146,23 +157,42 @@ class Daemon:
             if caller.worker_for:
                 self.supervisor.disconnected(caller, caller.worker_for)
 
-    def _greet(self, caller: Caller, hello: Hello) -> Welcome:
+    async def _greet(self, caller: Caller, hello: Hello) -> Welcome:
         if not hmac.compare_digest(hello.token.encode(errors="replace"), self._token):
             raise PrimeError("The token is not this daemon's; end the daemon and try again.")
+        welcome = Welcome(version=__version__, pid=os.getpid(), build=self._build)
+        given = Environment(**{name: getattr(hello, name) for name in Environment.model_fields})
+        if root_id := hello.worker_for:
+            if given.env:  # It has outlived the last daemon.
+                self.environments.offer(root_id, given)
+            welcome.environment = await self.environments.for_worker(root_id)
         if caller.connection.closed:
             raise Disconnected("The caller has gone.")
-        caller.pid, caller.env, caller.worker_for = hello.pid, hello.env, hello.worker_for
+        caller.pid, caller.environment, caller.worker_for = hello.pid, given, root_id
         caller.cwd = Path(hello.cwd)
-        welcome = Welcome(version=__version__, pid=os.getpid())
-        if hello.worker_for:
-            self.supervisor.fallback_env = self.supervisor.fallback_env or hello.env
-            self.supervisor.register(caller, hello.worker_for, welcome)
+        caller.folders = [Path(os.path.realpath(path)) for path in (hello.cwd, *hello.folders)]
+        if root_id:
+            self.supervisor.register(caller, root_id, welcome, self._is_outdated(hello.build))
         else:
-            self.supervisor.fallback_env = hello.env
+            self.environments.client_connected(caller)
             self.audience.join(caller)
+            welcome.restricted = self._is_restricted(given.process)
         self._callers.add(caller)
         self.greeted.set()
         return welcome
+
+    def _is_outdated(self, worker: Build | None) -> bool:
+        """Whether a worker that outlived its daemon runs older code than this one."""
+        ours = self._build
+        return worker is None or (
+            worker.digest != ours.digest and worker.installed < ours.installed
+        )
+
+    def _is_restricted(self, client: ProcessSettings) -> bool:
+        """The client must lack nothing of ours, or two could replace the daemon by turns."""
+        if not client.exceeds(self._process) or self._process.exceeds(client):
+            return False
+        return not any(info.state == "running" for info in self.roster)
 
 
 def _identity(file: Path) -> tuple[int, int] | None:

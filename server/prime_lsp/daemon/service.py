@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from prime_lsp.client.connection import Connection
+from prime_lsp.protocol.environment import Environment
 
 if TYPE_CHECKING:
     from prime_lsp.daemon.server import Daemon
@@ -20,7 +21,9 @@ class Caller:
     """`connection.call` and `connection.notify` reach what it serves."""
     pid: int = 0
     cwd: Path = Path("/")
-    env: dict[str, str] = field(default_factory=dict)
+    folders: list[Path] = field(default_factory=list)
+    """Its directory, and those that an editor has open."""
+    environment: Environment = field(default_factory=Environment)
     worker_for: str | None = None
 
 

@@ -22,11 +22,11 @@ from prime_lsp.protocol.daemon import (
     LEAVING,
     PING,
     SET_ENVIRONMENT,
-    Environment,
     Leaving,
     Welcome,
     WorkerProcess,
 )
+from prime_lsp.protocol.environment import Environment
 from prime_lsp.protocol.errors import Disconnected, PrimeError
 from prime_lsp.protocol.events import AgentEvent, ResetEvent
 from prime_lsp.settings.config import Config
@@ -61,9 +61,6 @@ class Supervisor:
         self._audience = audience
         self._nursery = nursery
         self._tasks = tasks
-        self.fallback_env: dict[str, str] = {}
-        """The latest front end's, for a session that nobody has prompted since the daemon began."""
-        self._envs: dict[str, dict[str, str]] = {}
         self._workers: dict[str, _Worker] = {}
         self._arrivals: dict[str, anyio.Event] = {}
         self._starting: defaultdict[str, anyio.Lock] = defaultdict(anyio.Lock)
@@ -74,18 +71,12 @@ class Supervisor:
     def processes(self) -> list[WorkerProcess]:
         return [WorkerProcess(pid=w.caller.pid, session_id=r) for r, w in self._workers.items()]
 
-    def prompted(self, root_id: str, env: dict[str, str]) -> None:
-        """The variables are added, so that an editor without a key does not take a shell's away.
-
-        Work under way keeps those that it has: a steer from another shell must not alter its PATH.
-        """
+    def forget_crashes(self, root_id: str) -> None:
         self._crashes.pop(root_id, None)
-        known = self._envs.get(root_id, {})
-        at_work = known and any(a.state == "running" for a in self._roster.subtree(root_id))
-        merged = env | known if at_work else known | env
-        if merged != self._envs.get(root_id) and (worker := self._workers.get(root_id)):
-            worker.caller.connection.notify(SET_ENVIRONMENT, Environment(env=merged))
-        self._envs[root_id] = merged
+
+    def send_environment(self, root_id: str, environment: Environment) -> None:
+        if worker := self._workers.get(root_id):
+            worker.caller.connection.notify(SET_ENVIRONMENT, environment)
 
     async def call(self, session_id: str, command: Command[P, R], params: P) -> R:
         """Have the session's worker answer, which wakes the agent."""
@@ -107,13 +98,10 @@ class Supervisor:
         for root_id in {info.root_id for info in self._roster if info.state == "running"}:
             self._tasks.start_soon(self._restart, root_id)
 
-    def register(self, caller: Caller, root_id: str, welcome: Welcome) -> None:
+    def register(self, caller: Caller, root_id: str, welcome: Welcome, is_outdated: bool) -> None:
         self._workers[root_id] = worker = _Worker(caller)
-        # A worker that outlived the last daemon brings the session's environment with it.
-        env = caller.env | self._envs.get(root_id, {})
-        welcome.env = self._envs[root_id] = env or self.fallback_env
-        if caller.env and welcome.env != caller.env:
-            caller.connection.notify(SET_ENVIRONMENT, Environment(env=welcome.env))
+        if caller.environment.env and welcome.environment != caller.environment:
+            self.send_environment(root_id, welcome.environment)
         self._roster.catch_up()
         welcome.members = self._roster.subtree(root_id)
         if len(self._crashes[root_id]) > MAX_RESTARTS:
@@ -123,7 +111,7 @@ class Supervisor:
             )
         if arrival := self._arrivals.pop(root_id, None):
             arrival.set()
-        if self._closing:
+        if self._closing or is_outdated:
             self._dismiss(worker, Leaving(resume=True))
         self._tasks.start_soon(self._watch, worker)
 
@@ -143,7 +131,8 @@ class Supervisor:
             recent = time.monotonic() - RESTART_WINDOW_SECONDS
             crashes = [*(at for at in self._crashes[root_id] if at > recent), time.monotonic()]
             self._crashes[root_id] = crashes
-            logger.warning("The worker of %s died (pid %d)", root_id, caller.pid)
+            if not worker.dismissed:
+                logger.warning("The worker of %s died (pid %d)", root_id, caller.pid)
             if len(crashes) > MAX_RESTARTS + 1:
                 self._settle(root_id, keep_running=False)
             else:
@@ -156,7 +145,8 @@ class Supervisor:
         with anyio.move_on_after(_LEAVE_SECONDS):
             while self._workers:
                 await next(iter(self._workers.values())).gone.wait()
-        for worker in self._workers.values():
+        for root_id, worker in self._workers.items():
+            logger.warning("Killing the worker of %s, which did not leave", root_id)
             _kill(worker)
         if leaving.resume:
             return

@@ -3,7 +3,9 @@
 import fcntl
 import functools
 import logging
+import os
 import signal
+import time
 from collections.abc import Awaitable, Callable
 from pathlib import Path
 from typing import Any
@@ -19,7 +21,8 @@ from prime_lsp.client.daemon import DaemonClient
 from prime_lsp.models import gateway
 from prime_lsp.protocol.base import Model, Nothing
 from prime_lsp.protocol.command import handlers
-from prime_lsp.protocol.daemon import PING, RETIRE, SET_ENVIRONMENT, Environment, Leaving, Welcome
+from prime_lsp.protocol.daemon import PING, RETIRE, SET_ENVIRONMENT, Build, Leaving, Welcome
+from prime_lsp.protocol.environment import Environment
 from prime_lsp.protocol.errors import Disconnected, PrimeError
 from prime_lsp.protocol.events import AgentEvent
 from prime_lsp.settings.config import Config
@@ -39,19 +42,19 @@ def preload() -> None:
     feature_types()
 
 
-def run(paths: Paths, root_id: str) -> None:
+def run(paths: Paths, root_id: str, code: dict[str, Any]) -> None:
     # The lock makes this the only writer of the tree's logs, even while daemons change.
     with paths.log(root_id).open("rb") as root_log:
         try:
             fcntl.flock(root_log, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             return
-        anyio.run(_serve, paths, root_id)
+        anyio.run(_serve, paths, root_id, Build(**code))
 
 
-async def _serve(paths: Paths, root_id: str) -> None:
+async def _serve(paths: Paths, root_id: str, build: Build) -> None:
     daemon = DaemonClient(paths, Path("/"), start=False, worker_for=root_id)
-    daemon.env = {}
+    daemon.environment, daemon.build = Environment(), build
     async with daemon, anyio.create_task_group() as tasks:
         await Worker(daemon, tasks).run()
         tasks.cancel_scope.cancel()
@@ -91,14 +94,15 @@ class Worker:
             await daemon.flush()
 
     def _found_family(self, welcome: Welcome) -> Family:
-        self._daemon.env = welcome.env
+        self._adopt(welcome.environment)
         paths, root = self._daemon.paths, welcome.members[0]
         config: Config | None = None
         try:
             config = load_config(paths, Path(root.cwd))
         except SettingsError as error:
             welcome.give_up = str(error)
-        return Family(paths, welcome.members, config, welcome.env, self._daemon, self._tasks)
+        environment = welcome.environment
+        return Family(paths, welcome.members, config, environment, self._daemon, self._tasks)
 
     async def _resume(self, welcome: Welcome) -> None:
         for member in welcome.members:
@@ -124,8 +128,17 @@ class Worker:
 
     async def _set_environment(self, params: Environment) -> Nothing:
         await self._ready.wait()
-        self._family.env = self._daemon.env = params.env
+        self._adopt(params)
+        self._family.set_environment(params)
         return Nothing()
+
+    def _adopt(self, environment: Environment) -> None:
+        self._daemon.environment = environment
+        # Heartbeats are scheduled and shown in the session's time zone.
+        os.environ.pop("TZ", None)
+        if zone := environment.env.get("TZ"):
+            os.environ["TZ"] = zone
+        time.tzset()
 
     def _introduce(self) -> None:
         for agent in self._family.loaded.values():

@@ -9,6 +9,7 @@ from prime_lsp.harness.records import File
 from prime_lsp.harness.store import read_files
 from prime_lsp.protocol.errors import PrimeError
 from prime_lsp.settings.atomic import write_atomically
+from prime_lsp.settings.umask import make_user_folder, user_mode
 
 
 def share(harness: Harness, names: list[str], *, overwrite: bool = False) -> list[Entry]:
@@ -30,7 +31,8 @@ def share(harness: Harness, names: list[str], *, overwrite: bool = False) -> lis
             copies[target] = file
     for target, file in copies.items():
         try:
-            write_atomically(target, file.data, 0o755 if file.executable else 0o644)
+            make_user_folder(target.parent)
+            write_atomically(target, file.data, user_mode(0o777 if file.executable else 0o666))
         except OSError as error:
             raise PrimeError(f"{target} cannot be written ({error.strerror}); mend that.") from None
     return entries

@@ -63,6 +63,7 @@ class Kernel:
         stopped = asyncio.ensure_future(stop.wait())
         try:
             async with self._turn:
+                await self._end_if_unfit()
                 if not self.alive or self._starting:
                     starting = self._started()
                     await _first_of(starting, stopped)
@@ -81,6 +82,7 @@ class Kernel:
         from prime_lsp.kernel.process import process_clock
 
         async with self._turn:
+            await self._end_if_unfit()
             process = await asyncio.shield(self._started())
             content = {"function": function, "arguments": arguments}
             began = process_clock()
@@ -115,6 +117,10 @@ class Kernel:
         with anyio.CancelScope(shield=True):
             await self._save_and_end()
 
+    async def _end_if_unfit(self) -> None:
+        if self._process and self.alive and not self._process.can_serve(self.spec):
+            await self._save_and_end()
+
     async def _run(
         self,
         code: str,
@@ -131,7 +137,8 @@ class Kernel:
             self._output = self._new_output()  # The limit may have changed.
         self._output.stream_to(on_output)
         began = process_clock()
-        pending = process.channels.request("shell", "execute_request", {"code": code})
+        content = {"code": code, "environment": process.environment_update(self.spec)}
+        pending = process.channels.request("shell", "execute_request", content)
         await _first_of(pending, stopped, timeout=timeout)
         status: CellStatus
         if not pending.done():

@@ -6,20 +6,13 @@ import subprocess
 import sys
 from pathlib import Path
 
+from prime_lsp.settings.installation import python_variables
 from prime_lsp.settings.paths import Paths
 
 PYTHON = [sys.executable, "-P", "-X", "utf8"]
 """Without the working directory on the path, where a project's files could pose as ours."""
 
-_NEEDED_BY_PYTHON = (
-    "HOME",
-    "LD_LIBRARY_PATH",
-    "DYLD_LIBRARY_PATH",
-    "PYTHONHOME",
-    "PYTHONPATH",
-    "PYTHONPYCACHEPREFIX",
-    "PYTHONUSERBASE",
-)
+_NEEDED_BY_PYTHON = ("HOME", "LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH")
 
 
 def script(name: str) -> list[str]:
@@ -34,7 +27,8 @@ def fork_socket(paths: Paths) -> Path:
 
 def clean_environment() -> dict[str, str]:
     """A process's first environment stays readable in `/proc`, so it must hold no key."""
-    return {name: os.environ[name] for name in _NEEDED_BY_PYTHON if name in os.environ}
+    needed = {name: os.environ[name] for name in _NEEDED_BY_PYTHON if name in os.environ}
+    return needed | python_variables()
 
 
 def start_fork_server(paths: Paths) -> None:

@@ -9,12 +9,14 @@ import sys
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from pathlib import Path
+from typing import Any
 
 import anyio
 from anyio.abc import TaskGroup
 from jupyter_client.provisioning.provisioner_base import KernelProvisionerBase
 
-from prime_lsp.kernel import setting
+from prime_lsp.kernel import policy, setting
 from prime_lsp.kernel.channels import Channels
 from prime_lsp.kernel.host_calls import Host, HostCalls
 from prime_lsp.kernel.provisioners import provision
@@ -44,6 +46,21 @@ class KernelProcess:
         self._provisioner: KernelProvisionerBase | None = None
         self._heard = b""
         self._output: int | None = None
+        self._workspace = policy.workspace(spec)
+        self._workspace_identity = _identity(self._workspace)
+
+    def can_serve(self, spec: KernelSpec) -> bool:
+        """A sandbox is tied to the folders that it started with, and limits can only be lowered."""
+        is_in_place = _identity(self._workspace) == self._workspace_identity and spec.cwd.is_dir()
+        return is_in_place and not spec.process.exceeds(self._spec.process)
+
+    def environment_update(self, spec: KernelSpec) -> dict[str, Any] | None:
+        """What the next cell must be sent, if the session's environment has changed."""
+        if (spec.env, spec.process) == (self._spec.env, self._spec.process):
+            return None
+        request = setting.prepare(spec).request
+        self._spec = spec
+        return {name: request[name] for name in ("env", "process")}
 
     @property
     def ended(self) -> bool:
@@ -158,6 +175,14 @@ class KernelProcess:
         self._calls.cancel_all()
         self.channels.close()
         self._ended.set()
+
+
+def _identity(folder: Path) -> tuple[int, int] | None:
+    try:
+        found = folder.stat()
+    except OSError:
+        return None
+    return found.st_dev, found.st_ino
 
 
 def process_clock() -> float:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from prime_lsp.kernel import places, policy, sandbox
+from prime_lsp.kernel.launch import script
 from prime_lsp.kernel.spec import KernelSpec
 from prime_lsp.protocol.errors import PrimeError
 
@@ -37,6 +38,7 @@ def prepare(spec: KernelSpec) -> Setting:
     request = {
         "cwd": str(spec.cwd),
         "env": env,
+        "process": spec.process.wire(),
         "scratch": str(policy.scratch_dir(spec)),
         "audit_journal": str(policy.audit_journal(spec)),
         "packages": list(map(str, policy.package_dirs(spec))),
@@ -56,14 +58,15 @@ def confined(
     For whatever the host starts that a cell could have written. A missing program exits with 127.
     """
     rights, env = _furnish(spec)
+    limited = [*script("limits"), spec.process.model_dump_json()]
     if rights is None:
-        return list(command), {**env, **(variables or {})}
+        return [*limited, *command], {**env, **(variables or {})}
     if variables:
         # They take their names only inside the sandbox, since some, like LD_PRELOAD, run code.
         env |= {f"PRIME_LSP_SET_{n}": f"{k}={v}" for n, (k, v) in enumerate(variables.items())}
         exports = " ".join(f'"$PRIME_LSP_SET_{n}"' for n in range(len(variables)))
         command = ["/bin/sh", "-c", f'export {exports}; exec "$@"', "sh", *command]
-    return [*sandbox.wrapper(rights), *command], env
+    return [*limited, *sandbox.wrapper(rights), *command], env
 
 
 def _furnish(spec: KernelSpec) -> tuple[policy.Rights | None, dict[str, str]]:

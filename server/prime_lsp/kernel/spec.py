@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Literal
 
 from prime_lsp.protocol.base import Permissions
+from prime_lsp.protocol.environment import ProcessSettings
 from prime_lsp.protocol.messages import Image
 from prime_lsp.settings.config import Config
 from prime_lsp.settings.paths import Paths
@@ -21,6 +22,7 @@ class KernelSpec:
     permissions: Permissions
     config: Config
     paths: Paths
+    process: ProcessSettings = field(default_factory=ProcessSettings)
 
 
 @dataclass

@@ -91,7 +91,7 @@ class Server:
     def _initialize(self, params: types.InitializeParams) -> None:
         editor = self._editor
         editor.client_name = params.client_info.name if params.client_info else None
-        self._daemon.cwd = editor.folders[0]
+        self._note_folders()
         self._wants_events = editor.has_plugin
         if not editor.has_plugin:
             self._actions = Actions(editor, self._daemon, self._buffers.documents, self._tasks)
@@ -107,8 +107,12 @@ class Server:
         except (PrimeError, SettingsError) as error:
             self._editor.tell(str(error), types.MessageType.Error)
 
-    def _moved(self) -> None:
+    def _note_folders(self) -> None:
+        self._daemon.folders = self._editor.folders
         self._daemon.cwd = self._editor.folders[0]
+
+    def _moved(self) -> None:
+        self._note_folders()
         self._buffers.announce()
 
     def _shutdown(self) -> None:

@@ -8,26 +8,41 @@ from prime_lsp.protocol.agents import AgentInfo
 from prime_lsp.protocol.base import Model, Nothing, SessionParams
 from prime_lsp.protocol.chat import Choices
 from prime_lsp.protocol.command import Command
+from prime_lsp.protocol.environment import Environment, Environments
 from prime_lsp.protocol.log import Queued
 
 
-class Hello(Model):
+class Build(Model):
+    """Which code a process runs."""
+
+    version: str
+    installed: float
+    digest: str
+
+
+class Hello(Environment):
     """The first request on every connection. All versions must keep understanding it."""
 
     version: str
     token: str
     pid: int
     cwd: str
-    env: dict[str, str]
+    folders: list[str] = Field(default_factory=list)
+    """Those that an editor has open."""
     worker_for: str | None = None
     """The root session, when the caller is its worker."""
+    build: Build | None = None
+    """A worker's."""
 
 
 class Welcome(Model):
     version: str
     pid: int
-    env: dict[str, str] = Field(default_factory=dict)
-    """For a worker: the session's environment."""
+    build: Build | None = None
+    restricted: bool = False
+    """The daemon cannot grant the caller's limits or priority, and is free to be replaced."""
+    environment: Environment = Field(default_factory=Environment)
+    """For a worker: the session's."""
     members: list[AgentInfo] = Field(default_factory=list)
     """For a worker: every agent of its tree."""
     give_up: str | None = None
@@ -54,10 +69,6 @@ class Status(Model):
     workers: list[WorkerProcess] = Field(default_factory=list)
 
 
-class Environment(Model):
-    env: dict[str, str]
-
-
 class ChooseParams(Choices):
     session_id: str
     interactive: bool | None = None
@@ -81,6 +92,12 @@ HELLO = Command("daemon.hello", Hello, Welcome, "Introduce the caller.")
 STATUS = Command("daemon.status", Nothing, Status, "List the processes.", repeatable=True)
 SHUTDOWN = Command("daemon.shutdown", Leaving, Nothing, "End the daemon and its workers.")
 LEAVING = Command("daemon.leaving", Leaving, Nothing, "The daemon is ending on purpose.")
+HAND_OVER = Command(
+    "daemon.hand_over", Nothing, Environments, "Give the sessions' environments, before leaving."
+)
+TAKE_OVER = Command(
+    "daemon.take_over", Environments, Nothing, "Take the environments that the last daemon had."
+)
 RETIRE = Command("daemon.retire", Nothing, Nothing, "The calling worker has nothing loaded.")
 CHECK_KERNEL = Command("daemon.check_kernel", Nothing, Check, "Run a cell in a scratch kernel.")
 

@@ -4,7 +4,8 @@ import json
 import os
 import threading
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from prime_lsp.runtime import snapshot
@@ -29,6 +30,8 @@ class Recovery:
         self._context_file = context_file
         self._limit = limit
         self._start = snapshot.Surroundings.now()
+        self._home = self._cwd = os.getcwd()
+        """By path, so that a folder which is removed and made again is found again."""
         # Written after every cell, so that what came after the last snapshot can be named.
         self._progress = os.open(directory / "progress.json", os.O_RDWR | os.O_CREAT, 0o600)
         self._stale = threading.Event()
@@ -43,15 +46,32 @@ class Recovery:
     def before_cell(self) -> None:
         self._settled.wait(_HEAD_START)
         self._settled.set()
+        try:
+            os.chdir(self._cwd)
+        except OSError:
+            print(f"[{self._cwd} is gone, so the working directory is {self._home} again.]")
+            with suppress(OSError):
+                os.chdir(self._home)
+
+    @contextmanager
+    def changing_start(self) -> Iterator[snapshot.Surroundings]:
+        """What the session gives is not a cell's doing, and must stay out of every snapshot."""
+        with self._saving:
+            yield self._start
 
     def after_cell(self) -> None:
         self.cells += 1
+        self._note_directory()
         self.note_names()
         if self._failure and not self._failure_told:
             print(
                 f"[Variables are not being saved, and a restart would lose them: {self._failure}]"
             )
         self._failure_told = self._failure is not None
+
+    def _note_directory(self) -> None:
+        with suppress(FileNotFoundError):
+            self._cwd = os.getcwd()
 
     def note_names(self) -> None:
         progress = json.dumps({"cells": self.cells, "names": list(snapshot.user_variables())})
@@ -70,7 +90,7 @@ class Recovery:
             self._stale.clear()
             began = time.monotonic()
             try:
-                snapshot.save(self._file, self._start, self.cells, self._limit)
+                snapshot.save(self._file, self._start, self._cwd, self.cells, self._limit)
                 self._failure = None
             except OSError as error:
                 self._failure = error
@@ -104,6 +124,7 @@ class Recovery:
             notes.append(f"The saved state was not used: {error}.")
             if self._file.exists():
                 self._file.replace(self._file.with_name("unreadable.zip"))
+        self._note_directory()
         self.cells = max(index.cells, progress["cells"])
         if self.cells:
             notes = ["The kernel restarted.", *notes, *self._account(index, progress["names"])]

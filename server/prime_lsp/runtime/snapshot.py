@@ -50,7 +50,7 @@ def user_variables() -> dict[str, Any]:
     }
 
 
-@dataclass(frozen=True)
+@dataclass
 class Surroundings:
     """The state outside the namespace. A snapshot holds only how it differs from the start."""
 
@@ -92,17 +92,18 @@ class Unreadable(Exception):
     """The snapshot as a whole cannot be used. The message says why."""
 
 
-def save(file: Path, start: Surroundings, cells: int, limit: float) -> None:
+def save(file: Path, start: Surroundings, cwd: str, cells: int, limit: float) -> None:
     now = Surroundings.now()
     index = Index(
         cells=cells,
         home=start.cwd,
-        cwd=now.cwd,
+        cwd=cwd,
         env={k: now.env.get(k) for k in start.env | now.env if now.env.get(k) != start.env.get(k)},
         path=[(at, entry) for at, entry in enumerate(now.path) if entry not in start.path],
     )
     partial = file.with_suffix(".partial")
     try:
+        partial.touch(0o600)
         with zipfile.ZipFile(partial, "w") as archive:
             _save_variables(archive, index, limit)
             archive.writestr(_INDEX, json.dumps(asdict(index)))

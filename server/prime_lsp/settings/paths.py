@@ -4,6 +4,7 @@ import hashlib
 import os
 import stat
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,6 +16,11 @@ PROJECT_DIR = ".prime-lsp"
 
 # A socket's path holds about 100 bytes, and kernels add up to 28 to this directory's.
 _LONGEST_RUN_DIR = 72
+
+_STORED = (
+    *("sessions", "session-data", "open-turns", "projects", "private", "store", "unsaved"),
+    *("worktrees", "prices-v1", "roster-*.sqlite*", "daemon.log*", "llama-server.log"),
+)
 
 
 class Paths(NamedTuple):
@@ -82,11 +88,21 @@ class Paths(NamedTuple):
 
     def prepare(self) -> None:
         """Create the directories, for the owner alone."""
-        for directory in (self.state_dir, self.sessions, self.open_turns, self.private, self.run):
+        projects = self.state_dir / "projects"
+        ours = (self.sessions, self.open_turns, projects, self.private, self.run)
+        for directory in (self.state_dir, *ours):
             directory.mkdir(mode=0o700, parents=True, exist_ok=True)
         found = self.run.lstat()
         if found.st_uid != os.getuid() or not stat.S_ISDIR(found.st_mode) or found.st_mode & 0o077:
             raise SettingsError(f"{self.run} is not a directory of yours alone; remove it.")
+
+    def make_private(self) -> None:
+        """Close what is ours to other users. The directory itself may hold more, and stays."""
+        found = (path for pattern in _STORED for path in self.state_dir.glob(pattern))
+        for path in (*found, self.config_dir / "harness"):
+            with suppress(OSError):
+                if (mode := stat.S_IMODE(path.stat().st_mode)) & 0o077:
+                    path.chmod(mode & ~0o077)
 
 
 def project_root(cwd: Path) -> Path:

@@ -25,6 +25,7 @@ from prime_lsp.protocol.buffers import (
 )
 from prime_lsp.protocol.editor import Acted, DocumentParams
 from prime_lsp.protocol.errors import Disconnected, PrimeError
+from prime_lsp.settings.umask import make_user_folder
 from prime_lsp.text.decoding import encode
 from prime_lsp.text.merge import merge
 from prime_lsp.text.style import plain
@@ -222,7 +223,7 @@ class Files:
             return written
 
         with suppress(OSError):  # The editor's own failure to save says more.
-            path.parent.mkdir(parents=True, exist_ok=True)
+            make_user_folder(path.parent)
         try:
             answer = await buffer.editor.call(ASK_SAVE, DocumentParams(uri=buffer.uri))
         except Disconnected:

@@ -9,6 +9,7 @@ from pathlib import Path
 from prime_lsp.protocol.base import timestamp
 from prime_lsp.protocol.errors import PrimeError
 from prime_lsp.settings.atomic import write_atomically
+from prime_lsp.settings.umask import make_user_folder, set_user_mode
 
 MAX_FILE_BYTES = 32 * 2**20
 _KEPT_BACKUPS = 200
@@ -72,11 +73,11 @@ def _write_all(file: FileIO, data: bytes) -> None:
 
 
 def _create(path: Path, data: bytes) -> None:
-    """Unlike `mkstemp`, an ordinary `open` gives the mode that the user's umask asks for."""
-    path.parent.mkdir(parents=True, exist_ok=True)
+    make_user_folder(path.parent)
     temporary = path.with_name(f".prime-{secrets.token_hex(4)}.tmp")
     try:
         temporary.write_bytes(data)
+        set_user_mode(temporary)
         temporary.replace(path)
     finally:
         temporary.unlink(missing_ok=True)

@@ -5,6 +5,7 @@ import subprocess
 from pathlib import Path
 
 from prime_lsp.protocol.errors import PrimeError
+from prime_lsp.settings.umask import USER_UMASK
 
 # A repository's settings can name programs, and these calls run outside any cell's sandbox.
 _RUN_NOTHING = ("-c", "core.fsmonitor=false", "-c", "core.hooksPath=/dev/null")
@@ -24,6 +25,7 @@ def git(directory: Path, *arguments: str) -> str:
             ["git", *_RUN_NOTHING, *arguments],
             cwd=directory,
             env=env,
+            umask=USER_UMASK.get(),
             stdin=subprocess.DEVNULL,
             capture_output=True,
             timeout=_DEADLINE_SECONDS,

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from prime_lsp.protocol.capture import Version, path_of
 from prime_lsp.protocol.errors import PrimeError
+from prime_lsp.settings.umask import make_user_folder
 from prime_lsp.text.decoding import BOM, decode, encode, printable
 from prime_lsp.workspace.capture import Capture
 from prime_lsp.workspace.disk import lstat, read_exactly, remove_empty_folders
@@ -85,7 +86,7 @@ class Restorer:
         written = await self.files.rewrite(path, swap, author)
         if makes_link and new is not None:
             async with self._capture.own_write(path, author):
-                path.parent.mkdir(parents=True, exist_ok=True)
+                make_user_folder(path.parent)
                 os.symlink(os.fsdecode(new), path)
         elif target and written.before is None:
             await self.set_mode(path, target.mode, author)

@@ -52,7 +52,8 @@ class Servers:
         from prime_lsp.agent.mcp.connection import Connection
 
         is_own = name in family.config.mcp
-        server = declared.expanded(name, servers[name], family.env if is_own else family.kernel_env)
+        env = family.environment.env if is_own else family.kernel_env
+        server = declared.expanded(name, servers[name], env)
         mode = "full" if is_own else family.members[family.root_id].permissions or "plan"
         origin, connection = self._open.get(name, (None, None))
         if connection is None or connection.failure or origin != (server, mode):

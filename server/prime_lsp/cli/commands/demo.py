@@ -57,7 +57,7 @@ async def _replay(directory: Path) -> RunResult:
 
     with replayed_model() as paths:
         async with DaemonClient(paths, directory, _show) as client:
-            client.env["NO_PROXY"] = client.env["no_proxy"] = "127.0.0.1"
+            client.environment.env |= dict.fromkeys(("NO_PROXY", "no_proxy"), "127.0.0.1")
             try:
                 return await _mend(client, None)
             finally:

@@ -123,9 +123,11 @@ class ChatService(Service):
             async with self._new_session(cwd, caller) as session_id:
                 yield session_id
         else:
-            daemon.supervisor.prompted(daemon.roster.get(params.session_id).root_id, caller.env)
+            root_id = daemon.roster.get(params.session_id).root_id
+            daemon.supervisor.forget_crashes(root_id)
             daemon.audience.attach(caller, params.session_id)
-            yield params.session_id
+            with daemon.environments.prompted(root_id, caller):
+                yield params.session_id
 
     @asynccontextmanager
     async def _new_session(self, cwd: Path, caller: Caller) -> AsyncIterator[str]:
@@ -136,7 +138,7 @@ class ChatService(Service):
         load_config(daemon.paths, cwd)
         header = Header(id=new_session_id(), cwd=str(cwd))
         SessionLog.create(daemon.paths.log(header.id), header)
-        daemon.supervisor.prompted(header.id, caller.env)
+        daemon.environments.offer(header.id, caller.environment)
         daemon.audience.attach(caller, header.id)
         daemon.publish(AgentEvent(session_id=header.id, agent=daemon.roster.get(header.id)))
         try:

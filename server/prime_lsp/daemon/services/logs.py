@@ -19,6 +19,7 @@ from prime_lsp.sessions.importing import import_log
 from prime_lsp.sessions.lines import damage_report
 from prime_lsp.sessions.log import SessionLog
 from prime_lsp.sessions.tree import tree_of
+from prime_lsp.settings.umask import set_user_mode
 
 
 class LogsService(Service):
@@ -49,6 +50,7 @@ class LogsService(Service):
         try:
             with path.open("xb") as file:
                 file.write(data)
+            set_user_mode(path)
         except OSError as error:
             raise PrimeError(f"{path} was not written ({error.strerror}); name another.") from None
         return Done(reply=f"Exported to {path}.")
@@ -60,7 +62,7 @@ class LogsService(Service):
         source = cwd / _path(params.path)
         imported = await run_sync(import_log, source, daemon.paths, cwd)
         info = daemon.roster.get(imported.header.id)
-        daemon.supervisor.prompted(info.session_id, caller.env)
+        daemon.environments.offer(info.session_id, caller.environment)
         daemon.publish(AgentEvent(session_id=info.session_id, agent=info))
         reply = f"Imported {imported.entries:,} entries. The session works in {info.cwd}."
         if imported.damaged:

@@ -30,6 +30,7 @@ from prime_lsp.protocol.models import (
     ModelChoices,
 )
 from prime_lsp.settings.credentials import store_key
+from prime_lsp.settings.installation import python_variables
 from prime_lsp.settings.loading import load_config
 
 
@@ -103,7 +104,8 @@ class ModelsService(Service):
         transfer.ended.set()
 
     def _setup(self, caller: Caller) -> Setup:
-        return Setup(self.daemon.paths, load_config(self.daemon.paths, caller.cwd), caller.env)
+        paths = self.daemon.paths
+        return Setup(paths, load_config(paths, caller.cwd), caller.environment.env)
 
     async def _errand(
         self,
@@ -118,7 +120,9 @@ class ModelsService(Service):
         places = map(str, (paths.config_dir, paths.state_dir, caller.cwd))
         command = [sys.executable, "-P", "-m", "prime_lsp.models.errand", *places, errand]
         result = b""
-        process = await anyio.open_process([*command, model or ""], env=caller.env)
+        # The caller's Python settings are for its project, and could break this process.
+        env = {k: v for k, v in caller.environment.env.items() if not k.startswith("PYTHON")}
+        process = await anyio.open_process([*command, model or ""], env=env | python_variables())
         try:
             assert process.stdout and process.stderr
             lines = BufferedByteReceiveStream(process.stdout)

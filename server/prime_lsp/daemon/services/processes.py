@@ -8,7 +8,17 @@ from prime_lsp import __version__
 from prime_lsp.daemon.service import Caller, Service
 from prime_lsp.protocol.base import Nothing
 from prime_lsp.protocol.command import handles
-from prime_lsp.protocol.daemon import RETIRE, SHUTDOWN, STATUS, DaemonProcess, Leaving, Status
+from prime_lsp.protocol.daemon import (
+    HAND_OVER,
+    RETIRE,
+    SHUTDOWN,
+    STATUS,
+    TAKE_OVER,
+    DaemonProcess,
+    Leaving,
+    Status,
+)
+from prime_lsp.protocol.environment import Environments
 
 
 class ProcessesService(Service):
@@ -22,6 +32,16 @@ class ProcessesService(Service):
         """It never answers: the caller knows that all has ended when its connection closes."""
         self.daemon.leave(params)
         await anyio.sleep_forever()
+        return Nothing()
+
+    @handles(HAND_OVER)
+    async def hand_over(self, params: Nothing, caller: Caller) -> Environments:
+        return Environments(by_root=self.daemon.environments.by_root)
+
+    @handles(TAKE_OVER)
+    async def take_over(self, params: Environments, caller: Caller) -> Nothing:
+        for root_id, environment in params.by_root.items():
+            self.daemon.environments.offer(root_id, environment)
         return Nothing()
 
     @handles(RETIRE)

@@ -23,6 +23,7 @@ from traitlets import Type
 from zmq.eventloop.zmqstream import ZMQStream
 
 from prime_lsp.runtime import bridge, tracebacks
+from prime_lsp.runtime.process.environment import SessionEnvironment
 from prime_lsp.runtime.process.request import Request
 from prime_lsp.runtime.process.streams import Streams
 from prime_lsp.runtime.recovery import Recovery
@@ -40,7 +41,8 @@ class AgentKernel(IPythonKernel):
     session: Session
     _running: asyncio.Task[Any] | None = None
 
-    def serve(self, request: Request) -> None:
+    def serve(self, request: Request, environment: SessionEnvironment) -> None:
+        self._environment = environment
         self._loop = asyncio.new_event_loop()
         asyncio.set_event_loop(self._loop)
         self._pid = os.getpid()
@@ -89,6 +91,11 @@ class AgentKernel(IPythonKernel):
         self._publishing = threading.RLock()
 
     async def execute_request(self, stream: ZMQStream, ident: Any, parent: Message) -> None:
+        if update := parent["content"]["environment"]:
+            with self._recovery.changing_start() as start:
+                self._environment.take(**update)
+                start.env = self._environment.given
+                start.path += self._environment.import_path
         self._recovery.before_cell()
         succeeded = await self._interruptibly(self._run_cell(parent["content"]["code"]))
         self._streams.mend()

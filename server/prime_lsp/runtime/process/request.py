@@ -3,6 +3,7 @@
 import json
 import socket
 from dataclasses import dataclass
+from typing import Any
 
 CHANNELS = ("shell", "control", "iopub")
 
@@ -11,6 +12,7 @@ CHANNELS = ("shell", "control", "iopub")
 class Request:
     cwd: str
     env: dict[str, str]
+    process: dict[str, Any]
     key: str
     """Signs the Jupyter messages. It is in no file, where another kernel could read it."""
     scratch: str

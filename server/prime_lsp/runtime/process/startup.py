@@ -8,8 +8,6 @@ import importlib
 import os
 import site
 import sys
-import tempfile
-import time
 import warnings
 from pathlib import Path
 
@@ -17,6 +15,7 @@ from prime_lsp.runtime import audit
 from prime_lsp.runtime.images import InlinePlots
 from prime_lsp.runtime.packages import Packages
 from prime_lsp.runtime.process import linux
+from prime_lsp.runtime.process.environment import SessionEnvironment
 from prime_lsp.runtime.process.kernel import AgentKernel
 from prime_lsp.runtime.process.request import Request
 from prime_lsp.runtime.shell import create_shell
@@ -42,15 +41,13 @@ def serve(kernel: AgentKernel, request: Request) -> None:
     if request.landlock:
         linux.confine(**request.landlock)
     os.chdir(request.cwd)
-    os.environ.clear()
-    os.environ.update(request.env)
-    time.tzset()
-    tempfile.tempdir = None
     sys.argv = [""]
     _set_up_imports(kernel, *map(Path, request.packages))
+    environment = SessionEnvironment()
+    environment.take(request.env, request.process)
     audit.install(request.audit_journal)
     gc.enable()
-    kernel.serve(request)
+    kernel.serve(request, environment)
 
 
 def _set_up_imports(kernel: AgentKernel, directory: Path, *others: Path) -> None:

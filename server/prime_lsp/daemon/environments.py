@@ -1,0 +1,106 @@
+"""Which variables and process settings each tree of agents runs with.
+
+They hold secrets, so they stay in memory, and never pass from one project to another.
+"""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import anyio
+
+from prime_lsp.daemon.login_shell import login_environment
+from prime_lsp.daemon.roster import Roster
+from prime_lsp.daemon.service import Caller
+from prime_lsp.protocol.environment import Environment
+from prime_lsp.protocol.errors import PrimeError
+from prime_lsp.settings.paths import project_root
+
+_RECONNECT_SECONDS = 2
+"""After the daemon starts, how long the last one's clients get to come back."""
+_MOST_FOLDERS = 100
+
+
+class SessionEnvironments:
+    def __init__(self, roster: Roster) -> None:
+        self.by_root: dict[str, Environment] = {}
+        self.on_change: Callable[[str, Environment], None] = lambda root_id, environment: None
+        self._roster = roster
+        self._by_folder: dict[Path, Environment] = {}
+        """Of the latest client that connected from each."""
+        self._settled_at = anyio.current_time() + _RECONNECT_SECONDS
+
+    def client_connected(self, caller: Caller) -> None:
+        for folder in caller.folders:
+            self._by_folder.pop(folder, None)
+            self._by_folder[folder] = caller.environment
+        for folder in list(self._by_folder)[:-_MOST_FOLDERS]:
+            del self._by_folder[folder]
+
+    def offer(self, root_id: str, environment: Environment) -> None:
+        """Take it unless the tree's own is known."""
+        if self._own(root_id) is None:
+            self._set(root_id, environment)
+
+    @contextmanager
+    def prompted(self, root_id: str, caller: Caller) -> Iterator[None]:
+        """The tree takes the caller's environment, unless the prompt is then refused."""
+        before = self.by_root.get(root_id)
+        cwd = Path(self._roster.get(root_id).cwd)
+        if not any(_belongs_to_project(folder, cwd) for folder in caller.folders):
+            yield
+            return
+        self._set(root_id, merged := self._merged(root_id, caller.environment))
+        try:
+            yield
+        except PrimeError:
+            if before and self.by_root[root_id] is merged:
+                self._set(root_id, before)
+            raise
+
+    async def for_worker(self, root_id: str) -> Environment:
+        """The tree's own, else that of a client in its project, else a login shell's."""
+        while not (known := self._own(root_id) or self._of_project(root_id)):
+            if anyio.current_time() > self._settled_at:
+                login = await login_environment()
+                known = self._own(root_id) or login
+                break
+            await anyio.sleep(0.05)
+        self.by_root[root_id] = known
+        return known
+
+    def _own(self, root_id: str) -> Environment | None:
+        known = self.by_root.get(root_id)
+        return None if known is None or known.from_login_shell else known
+
+    def _of_project(self, root_id: str) -> Environment | None:
+        cwd = Path(self._roster.get(root_id).cwd)
+        return self._by_folder.get(cwd) or self._by_folder.get(_project(cwd))
+
+    def _merged(self, root_id: str, given: Environment) -> Environment:
+        """Variables are added, so that an editor without a key does not take a shell's away.
+
+        Work under way keeps what it has: a steer from another shell must not alter its PATH.
+        """
+        known = self._own(root_id)
+        if known is None:
+            return given
+        if any(agent.state == "running" for agent in self._roster.subtree(root_id)):
+            return Environment(env=given.env | known.env, process=known.process)
+        return Environment(env=known.env | given.env, process=given.process)
+
+    def _set(self, root_id: str, environment: Environment) -> None:
+        if environment != self.by_root.get(root_id):
+            self.on_change(root_id, environment)
+        self.by_root[root_id] = environment
+
+
+def _belongs_to_project(folder: Path, cwd: Path) -> bool:
+    """Whether a client in `folder` is in the project of a session in `cwd`, or above it."""
+    return cwd.is_relative_to(folder) or folder.is_relative_to(_project(cwd))
+
+
+def _project(cwd: Path) -> Path:
+    """A repository of dot files holds every project, and is not one."""
+    root = project_root(cwd)
+    return cwd if Path.home().resolve().is_relative_to(root) else root
