@@ -2,7 +2,6 @@
 
 import itertools
 import json
-import re
 import threading
 import time
 from email.utils import formatdate
@@ -13,16 +12,16 @@ import pytest
 from prime_lsp.models.errors import ContextOverflow, ModelError
 from prime_lsp.protocol.messages import text_of
 from support.model import Drop, Failure, ModelServer, Reply, cell
-from support.model_lab import AT_ONCE, IMAGE, KEY, answered, chat, codes, refusal, user
+from support.model_lab import IMAGE, KEY, answered, chat, codes, refusal, user
 
 pytestmark = [pytest.mark.anyio, pytest.mark.quick]
 
 
 @pytest.mark.parametrize("status", [408, 409, 429, 500, 503, 529])
 async def test_passing_status_is_retried_and_the_user_is_told(lab, status):
-    lab.model.script(Failure(status, "busy", headers=AT_ONCE), "ok")
+    lab.model.script(Failure(status, "busy"), "ok")
     assert text_of((await lab.ask()).content) == "ok"
-    assert lab.shown("retry") == f"lab failed (HTTP {status}: busy); trying again in 0.0 s."
+    assert [wait.cause for wait in lab.waits] == [f"lab failed (HTTP {status}: busy)"]
 
 
 async def test_backoff_grows_and_the_retries_end(lab):
@@ -30,7 +29,7 @@ async def test_backoff_grows_and_the_retries_end(lab):
     lab.model.respond(Failure(500, "broken"))
     with pytest.raises(ModelError, match=r"lab keeps failing \(HTTP 500: broken\); try again"):
         await lab.ask()
-    first, second = map(float, re.findall(r"in ([\d.]+) s", lab.shown("retry")))
+    first, second = (wait.seconds for wait in lab.waits)
     assert (len(lab.model.requests), 0 < first < second) == (3, True)
 
 
@@ -40,7 +39,7 @@ async def test_backoff_grows_and_the_retries_end(lab):
         (lambda: {"Retry-After": "0.7"}, 0.7),
         (lambda: {"retry-after-ms": "700", "Retry-After": "9999"}, 0.7),
         (lambda: {"Retry-After": formatdate(time.time() + 2, usegmt=True)}, 0.7),
-        (lambda: {"Retry-After": "soon"}, 0.3),
+        (lambda: {"Retry-After": "soon"}, 0.005),
     ],
     ids=["seconds", "milliseconds", "date", "nonsense"],
 )
@@ -58,7 +57,7 @@ async def test_retry_after_of_hours_is_reported_instead_of_waited_for(lab):
 
 async def test_x_should_retry_overrules_the_status(lab):
     lab.model.script(
-        Failure(400, headers={"x-should-retry": "true"} | AT_ONCE),
+        Failure(400, headers={"x-should-retry": "true"}),
         Failure(500, "final", headers={"x-should-retry": "false"}),
     )
     with pytest.raises(ModelError, match="final"):
@@ -70,7 +69,7 @@ async def test_dropped_kept_alive_connection_is_retried_unnoticed(lab):
     lab.use("lab/m", retries=0)
     await lab.reply("first")
     lab.model.script(Drop(), "second")
-    assert (text_of((await lab.ask()).content), lab.shown("retry")) == ("second", "")
+    assert (text_of((await lab.ask()).content), lab.waits) == ("second", [])
 
 
 async def test_connection_is_kept_between_requests(lab):
@@ -149,7 +148,7 @@ async def test_overflow_is_recognised(lab, failure):
 
 
 async def test_rate_limit_that_sounds_like_an_overflow_is_a_rate_limit(lab):
-    lab.model.script(Failure(429, "reduce the length of the messages", headers=AT_ONCE), "ok")
+    lab.model.script(Failure(429, "reduce the length of the messages"), "ok")
     assert text_of((await lab.ask()).content) == "ok"
 
 
@@ -192,7 +191,7 @@ async def test_rate_limit_of_one_agent_holds_back_the_others(lab):
     lab.model.script(Failure(429, headers={"Retry-After": "0.8"}), "ok", "ok")
     async with anyio.create_task_group() as agents:
         agents.start_soon(lab.ask)
-        while not lab.shown("retry"):
+        while not lab.waits:
             await anyio.sleep(0.01)
         await lab.ask(session_id="sibling")
     limited, *later = lab.model.requests

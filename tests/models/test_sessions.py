@@ -116,15 +116,6 @@ def test_abort_does_not_wait_for_the_first_byte(warm, model):
     assert warm.client.wait(session)["outcome"] == "aborted"
 
 
-def test_wait_for_a_retry_is_shown_and_can_be_aborted(warm, model):
-    model.script(Failure(429, "slow down", headers={"Retry-After": "500"}))
-    session = warm.client.chat("Hello")
-    shown = "lab failed (HTTP 429: slow down); trying again in 500.0 s."
-    warm.client.event(lambda event: event.get("agent", {}).get("activity") == shown)
-    warm.client("prime.abort", sessionId=session)
-    assert warm.client.wait(session)["outcome"] == "aborted"
-
-
 @pytest.mark.parametrize("api", APIS)
 def test_tokens_cache_hits_and_cost_of_a_turn_an_agent_and_a_tree(warm, model, api):
     price = {"input": 1, "output": 10, "cache_read": 0.1}

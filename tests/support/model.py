@@ -100,8 +100,11 @@ class _Script:
 class ModelServer:
     """A reply is a str, anything in `model_replies`, or a callable that takes the request."""
 
-    def __init__(self, certificate=None):
-        """With `certificate`, a PEM file that holds its key too, it speaks HTTPS."""
+    def __init__(self, certificate=None, port=0, script=()):
+        """With `certificate`, a PEM file that holds its key too, it speaks HTTPS.
+
+        `script` is for a client that is already trying `port`.
+        """
         self.requests = []
         self.pages = {}
         """JSON to answer with, by path, such as `/v1/models`. Other paths give 404."""
@@ -113,15 +116,17 @@ class ModelServer:
         self._responders = {}
         self._holds = []
         self._lock = threading.Lock()
+        self.script(*script)
         self._numbers = itertools.count(1)
-        self._server = _Server(("127.0.0.1", 0), _Handler)
+        self._server = _Server(("127.0.0.1", port), _Handler)
         self._server.model = self
         self._server.connections = set()
         if certificate:
             tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
             tls.load_cert_chain(certificate)
             self._server.socket = tls.wrap_socket(self._server.socket, server_side=True)
-        self.origin = f"http{'s' * bool(certificate)}://127.0.0.1:{self._server.server_port}"
+        self.port = self._server.server_port
+        self.origin = f"http{'s' * bool(certificate)}://127.0.0.1:{self.port}"
         self.base_url = f"{self.origin}/v1"
         threading.Thread(target=self._server.serve_forever, args=(0.05,), daemon=True).start()
 

@@ -2,6 +2,8 @@
 
 import json
 
+import anyio
+
 from prime_lsp.models.gateway import Gateway
 from prime_lsp.protocol.messages import (
     AssistantMessage,
@@ -18,7 +20,7 @@ from support.model import Failure, Stream
 APIS = ("chat", "messages", "responses")
 KEY = "sk-test-0123456789abcdef"
 IMAGE = Image(data="aW1hZ2U=", mime_type="image/png")
-AT_ONCE = {"Retry-After": "0"}
+QUICK_RETRIES = {"first_wait_seconds": 0.01, "longest_wait_seconds": 1}
 
 
 class Lab:
@@ -26,7 +28,8 @@ class Lab:
         self.model = model
         self.paths = Paths(home, home)
         self.env = {"PRIME_LSP_DISCOVER": ""}
-        self.settings = {"providers": {}}
+        self.settings = {"providers": {}, "retry": QUICK_RETRIES}
+        self.waits = []
         self.progress = []
         self.gateway = Gateway(self.paths, Config(), self.env)
         self.use("lab/m")
@@ -51,7 +54,17 @@ class Lab:
         messages = [user(m) if isinstance(m, str) else m for m in history or ["Hello"]]
         model = await self.gateway.resolve(None)
         request = ModelRequest(model, messages=messages, **usual | options)
-        return await self.gateway.complete(request, self.progress.append)
+        return await self.gateway.complete(request, self.progress.append, self)
+
+    def is_unattended(self):
+        return False
+
+    def spent(self, usage):
+        pass
+
+    async def wait(self, wait):
+        self.waits.append(wait)
+        await anyio.sleep(wait.seconds)
 
     async def reply(self, scripted, *history, **options):
         self.model.script(scripted, purpose=options.get("purpose", "turn"))

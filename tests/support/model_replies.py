@@ -29,6 +29,8 @@ class Reply:
     """Seconds between events, for slow streaming."""
     truncated: bool = False
     """It ends at the output limit."""
+    announces_call: bool = False
+    """Its stop reason says that it made a call, even if it has none."""
     cut: bool = False
     """The connection closes before the terminal event."""
 

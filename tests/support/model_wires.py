@@ -24,7 +24,8 @@ def chat_events(reply, tokens, number):
             yield chunk({"tool_calls": [{"index": index, "function": {"arguments": piece}}]})
     if reply.cut:
         return
-    yield chunk({}, "length" if reply.truncated else "tool_calls" if reply.calls else "stop")
+    calls = reply.calls or reply.announces_call
+    yield chunk({}, "length" if reply.truncated else "tool_calls" if calls else "stop")
     prompt = tokens.input + tokens.cache_read + tokens.cache_write
     usage = {
         "prompt_tokens": prompt,
@@ -57,7 +58,8 @@ def messages_events(reply, tokens, number):
         yield {"type": "content_block_stop", "index": index}
     if reply.cut:
         return
-    stop = "max_tokens" if reply.truncated else "tool_use" if reply.calls else "end_turn"
+    calls = reply.calls or reply.announces_call
+    stop = "max_tokens" if reply.truncated else "tool_use" if calls else "end_turn"
     yield {
         "type": "message_delta",
         "delta": {"stop_reason": stop, "stop_sequence": None},

@@ -64,6 +64,10 @@ class Feature:
     def before_request(self) -> None:
         """This agent or a descendant is about to call a model. An error refuses that request."""
 
+    def is_unattended(self) -> bool:
+        """The agent and its descendants are doing work that no user is waiting for."""
+        return False
+
     async def recover(self, error: "ModelError") -> bool:
         """The model call failed. True if the cause is mended and the call should be made again."""
         return False

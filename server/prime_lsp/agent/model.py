@@ -5,18 +5,22 @@ from typing import TYPE_CHECKING, cast, get_args
 
 import anyio
 
+from prime_lsp.agent.empty_replies import Attempts
+from prime_lsp.agent.outages import AgentSender, ModelSwitched
 from prime_lsp.models.errors import UnknownModel
 from prime_lsp.protocol.base import Thinking, timestamp
+from prime_lsp.protocol.errors import PrimeError
 from prime_lsp.protocol.events import Entry
 from prime_lsp.protocol.log import (
     MessageEntry,
     ModelChange,
     Notice,
+    Queued,
     Spent,
     ThinkingChange,
     new_entry_id,
 )
-from prime_lsp.protocol.messages import AssistantMessage, Message, Text
+from prime_lsp.protocol.messages import AssistantMessage, Message, Text, UserMessage
 from prime_lsp.protocol.models import ModelInfo, ModelRequest, Progress, Purpose
 
 if TYPE_CHECKING:
@@ -33,6 +37,7 @@ class AgentModel:
         self.info: ModelInfo | None = None
         """What `resolve` last gave."""
         self.chosen_thinking: Thinking | None = None
+        self._senders: set[AgentSender] = set()
         self.follow_branch()
 
     @property
@@ -71,6 +76,8 @@ class AgentModel:
             provider, _, model_id = info.name.partition("/")
             self._agent.log.append(ModelChange(provider=provider, model_id=model_id))
             self.name = info.name
+            for sender in self._senders:
+                sender.end(ModelSwitched())
             if info.notice and self._agent.parent_id is None:
                 self._agent.log.record(Notice(text=info.notice))
             self._agent.feed.changed()
@@ -83,7 +90,71 @@ class AgentModel:
             self._agent.feed.changed()
 
     async def reply(self) -> AssistantMessage:
-        """The next reply in the conversation, streamed to clients and then logged."""
+        """The next reply that has text or a call. Each is streamed to clients and then logged."""
+        agent, attempts = self._agent, Attempts()
+        while True:
+            try:
+                reply = await self._stream_reply()
+            except ModelSwitched:
+                continue
+            if not (reminder := attempts.reminder_after(reply)):
+                break
+            # It stays in the history, because a later reply's signature may cover it.
+            agent.inbox.deliver_at_once(
+                Queued(origin="reminder", content=[reminder], display=False)
+            )
+        if reply.stop_reason == "length" and not reply.calls:
+            text = "The reply was cut off at the model's output limit; ask it to go on."
+            agent.log.record(Notice(text=text))
+        return reply
+
+    async def ask(
+        self,
+        purpose: Purpose,
+        system: str,
+        messages: Sequence[Message],
+        *,
+        model: str | None = None,
+        max_output_tokens: int | None = None,
+    ) -> AssistantMessage:
+        """A request beside the conversation, whose reply has text. Only its usage is logged."""
+        attempts, asked = Attempts(), messages
+        while True:
+            request = ModelRequest(
+                model=await self.for_purpose(purpose, model),
+                purpose=purpose,
+                session_id=self._agent.id,
+                system=system,
+                messages=asked,
+                max_output_tokens=max_output_tokens,
+            )
+            try:
+                reply = await self._complete(request, None)
+            except ModelSwitched:
+                continue
+            self._agent.log.record(Spent(purpose=purpose, usage=reply.usage))
+            self._agent.feed.changed()
+            if not (reminder := attempts.reminder_after(reply, offers_tool=False)):
+                return reply
+            asked = [*messages[:-1], UserMessage(content=[*messages[-1].content, reminder])]
+
+    def stop_waiting(self) -> None:
+        """Give up each request under way, now if it waits for a retry, or else when it would."""
+        for sender in self._senders:
+            sender.end(PrimeError("The agent was stopped while it waited for its model."))
+
+    async def for_purpose(self, purpose: Purpose, model: str | None = None) -> ModelInfo:
+        cheaper = self._agent.config.models
+        name = model or {
+            "llm": cheaper.llm,
+            "compaction": cheaper.compaction,
+            "branch-summary": cheaper.compaction,
+            "kernel-gc": cheaper.kernel_gc,
+            "refine": cheaper.refine,
+        }.get(purpose)
+        return await (self._agent.family.gateway.resolve(name) if name else self.resolve())
+
+    async def _stream_reply(self) -> AssistantMessage:
         agent = self._agent
         agent.set_activity("Thinking")
         info = await self.resolve()
@@ -105,50 +176,20 @@ class AgentModel:
             stream.cut_short(aborted=isinstance(error, anyio.get_cancelled_exc_class()))
             raise
         agent.log.append(MessageEntry(id=stream.entry_id, message=reply))
-        if reply.stop_reason == "length" and not reply.calls:
-            text = "The reply was cut off at the model's output limit; ask it to go on."
-            agent.log.record(Notice(text=text))
         return reply
-
-    async def ask(
-        self,
-        purpose: Purpose,
-        system: str,
-        messages: Sequence[Message],
-        *,
-        model: str | None = None,
-        max_output_tokens: int | None = None,
-    ) -> AssistantMessage:
-        """A request beside the conversation. Only its usage is logged."""
-        request = ModelRequest(
-            model=await self.for_purpose(purpose, model),
-            purpose=purpose,
-            session_id=self._agent.id,
-            system=system,
-            messages=messages,
-            max_output_tokens=max_output_tokens,
-        )
-        reply = await self._complete(request, None)
-        self._agent.log.record(Spent(purpose=purpose, usage=reply.usage))
-        self._agent.feed.changed()
-        return reply
-
-    async def for_purpose(self, purpose: Purpose, model: str | None = None) -> ModelInfo:
-        cheaper = self._agent.config.models
-        name = model or {
-            "llm": cheaper.llm,
-            "compaction": cheaper.compaction,
-            "branch-summary": cheaper.compaction,
-            "kernel-gc": cheaper.kernel_gc,
-            "refine": cheaper.refine,
-        }.get(purpose)
-        return await (self._agent.family.gateway.resolve(name) if name else self.resolve())
 
     async def _complete(
         self, request: ModelRequest, on_progress: Callable[[Progress], None] | None
     ) -> AssistantMessage:
-        self._agent.family.check_budget(self._agent)
-        return await self._agent.family.gateway.complete(request, on_progress)
+        family = self._agent.family
+        family.check_budget(self._agent)
+        sender = AgentSender(self._agent, request.purpose)
+        self._senders.add(sender)
+        try:
+            return await family.gateway.complete(request, on_progress, sender)
+        finally:
+            self._senders.remove(sender)
+            sender.close()
 
 
 class _ReplyStream:
@@ -173,8 +214,8 @@ class _ReplyStream:
         elif progress.kind == "code":
             self._agent.set_activity("Writing a cell")
         else:
-            self._agent.set_activity(progress.text)
-            if progress.kind == "retry" and self._begun:
+            self._agent.set_activity("Thinking")
+            if self._begun:
                 self._begin()
 
     def cut_short(self, aborted: bool) -> None:

@@ -74,9 +74,7 @@ def _piece(rest: memoryview, size: int) -> bytes:
 
 def _notes_in(reply: AssistantMessage, room: int) -> str:
     notes = Text(text=text_of(reply.content).strip())
-    if not notes.text:
-        problem = "empty"
-    elif reply.stop_reason == "length":
+    if reply.stop_reason == "length":
         problem = "cut off"
     elif estimate([UserMessage(content=[notes])]) > room:
         problem = "too long to be of use"

@@ -79,6 +79,7 @@ class Turns:
         self._again = False
         for feature in self._agent.features:
             feature.aborted()
+        self._agent.model.stop_waiting()
         if ending and self._agent.vitals.waiting and not self.running:
             with suppress(PrimeError):
                 self.start(answered=True)

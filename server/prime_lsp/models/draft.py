@@ -13,6 +13,7 @@ from prime_lsp.protocol.messages import TOOL_NAME, Block, Reasoning, Text, ToolC
 from prime_lsp.protocol.models import Progress
 
 Kind = Literal["text", "thinking", "call"]
+Stop = Literal["stop", "toolUse", "length", "refusal"]
 # Enough for a closing remark, after which the usage arrives and the connection can be kept.
 _SURPLUS_TOLERATED = 200
 
@@ -34,8 +35,10 @@ class Part:
 class Draft:
     def __init__(self, on_progress: Callable[[Progress], None] | None, fenced: bool) -> None:
         self.usage: Usage | None = None
-        self.stop: Literal["stop", "length", "refusal"] | None = None
+        self.stop: Stop | None = None
         """None until the server has said that the reply is whole."""
+        self.characters = 0
+        """Of all that has arrived."""
         self._on_progress = on_progress
         self._parts: dict[Hashable, Part] = {}
         self._fences = FenceSplitter() if fenced else None
@@ -53,6 +56,7 @@ class Draft:
         return self._parts[kind, key]
 
     def add(self, part: Part, text: str) -> None:
+        self.characters += len(text)
         if part.kind == "call":
             part.text += text
             # Each look parses all of the arguments, so long ones are looked at less often.

@@ -39,7 +39,7 @@ async def _check(setup: Setup, model: str | None) -> Check:
         heard: list[Progress] = []
         started = time.monotonic()
         with anyio.move_on_after(_CHECK_SECONDS):
-            await gateway.complete(request, heard.append, retry=False)
+            await gateway.complete(request, heard.append)
             detail = (
                 f"{info.name} answered in {time.monotonic() - started:.1f} s, with a context of "
                 f"{info.context_window:,} tokens{' and fenced cells' * info.fenced}."

@@ -16,7 +16,8 @@ from prime_lsp.models.errors import ModelError
 from prime_lsp.models.faults import Fault
 from prime_lsp.models.fences import as_text, is_stuck
 from prime_lsp.models.prices import cost_of
-from prime_lsp.models.transcript import Transcript, length
+from prime_lsp.models.target import Target
+from prime_lsp.models.transcript import Transcript
 from prime_lsp.protocol.messages import AssistantMessage, Usage
 from prime_lsp.protocol.models import ModelRequest, Progress
 
@@ -35,12 +36,49 @@ async def exchange(
     on_progress: Callable[[Progress], None] | None,
 ) -> AssistantMessage:
     """Raises `Fault` unless the whole reply arrives."""
-    target, adapter, endpoint = transcript.target, transcript.adapter, transcript.target.endpoint
+    target, adapter = transcript.target, transcript.adapter
     body = transcript.body(request)
     sent = transcript.characters
     if target.truncates and sent // (_BYTES_IN_A_TOKEN + 1) > target.window:
         raise Fault("overflow", f"the server would cut it to {target.window} tokens")
     draft = Draft(on_progress, fenced=target.fenced and request.tool)
+    try:
+        await _receive(connections, transcript, request, body, draft)
+    except Fault as fault:
+        if draft.usage or draft.characters:
+            fault.usage = _usage(draft, sent, target)
+        raise
+
+    try:
+        blocks = draft.blocks(transcript.call_ids)
+    except _MALFORMED as error:
+        raise Fault("refused", "its reply does not follow the API") from error
+    message = AssistantMessage(
+        content=blocks, api=adapter.log_name, provider=target.endpoint.name, model=target.id
+    )
+    if draft.stop == "refusal":
+        raise ModelError(
+            f"The content filter of {target.name} stopped the reply; "
+            "reword the request, go back with /tree, or choose another model."
+        )
+    if target.fenced and is_stuck(request.messages, message):
+        message.content = as_text(message)
+        if on_progress:
+            on_progress(Progress("notice", _STUCK))
+    stop = draft.stop or "stop"
+    message.stop_reason = "toolUse" if message.calls and stop == "stop" else stop
+    message.usage = _usage(draft, sent, target)
+    return message
+
+
+async def _receive(
+    connections: Connections,
+    transcript: Transcript,
+    request: ModelRequest,
+    body: bytes,
+    draft: Draft,
+) -> None:
+    adapter, endpoint = transcript.adapter, transcript.target.endpoint
     headers = {"x-prime-purpose": request.purpose, "x-prime-session": request.session_id}
     url = endpoint.base_url + adapter.path
     patience = _LONGEST_HOSTED_SILENCE if endpoint.name in HOSTED else _LONGEST_SILENCE
@@ -56,32 +94,16 @@ async def exchange(
     if draft.stop is None:
         raise Fault("passing", "the stream ended before the reply did")
 
-    try:
-        blocks = draft.blocks(transcript.call_ids)
-    except _MALFORMED as error:
-        raise Fault("refused", "its reply does not follow the API") from error
-    message = AssistantMessage(
-        content=blocks, api=adapter.log_name, provider=endpoint.name, model=target.id
-    )
-    if draft.stop == "refusal":
-        raise ModelError(
-            f"The content filter of {target.name} stopped the reply; "
-            "reword the request, go back with /tree, or choose another model."
-        )
-    if target.fenced and is_stuck(request.messages, message):
-        message.content = as_text(message)
-        if on_progress:
-            on_progress(Progress("notice", _STUCK))
-    message.stop_reason = "toolUse" if message.calls and draft.stop == "stop" else draft.stop
+
+def _usage(draft: Draft, sent: int, target: Target) -> Usage:
     usage = draft.usage
     if usage is None or min(usage.input, usage.output, usage.cache_read, usage.cache_write) < 0:
         # Compaction and budgets need some figure, even from a server that counts nothing.
-        usage = Usage(input=sent // _BYTES_IN_A_TOKEN, output=length(message) // _BYTES_IN_A_TOKEN)
-    message.usage = usage
+        usage = Usage(input=sent // _BYTES_IN_A_TOKEN, output=draft.characters // _BYTES_IN_A_TOKEN)
     usage.total_tokens = usage.input + usage.output + usage.cache_read + usage.cache_write
     if usage.cost is None and target.tariff:
         usage.cost = cost_of(usage, target.tariff)
-    return message
+    return usage
 
 
 async def _read(response: httpx.Response, reader: Reader, draft: Draft) -> None:

@@ -12,6 +12,7 @@ from prime_lsp.models.catalog import LOCAL
 from prime_lsp.models.errors import ContextOverflow, ModelError
 from prime_lsp.models.keys import header_secrets, hide
 from prime_lsp.models.target import Target
+from prime_lsp.protocol.messages import Usage
 
 Kind = Literal["unreachable", "passing", "rate", "funds", "key", "allowance", "overflow", "refused"]
 
@@ -29,7 +30,7 @@ _OVERFLOW = re.compile(
     "|context size has been exceeded|exceed context limit"
 )
 _WINDOW = re.compile(r'(?:"n_ctx": ?|maximum context length is |tokens > )([1-9]\d{2,8})\b')
-_PASSING = re.compile("overloaded|api_error|server_error|network_error")
+_PASSING = re.compile("overloaded|api_error|server_error|network_error|timeout_error")
 _LONGEST_QUOTE = 300
 
 
@@ -49,6 +50,8 @@ class Fault(Exception):
         self.retry_after = retry_after
         self.evidence = evidence
         """All that the server sent, in lower case."""
+        self.usage: Usage | None = None
+        """What the attempt used, if part of a reply had arrived."""
 
     @classmethod
     def from_response(cls, status: int, headers: Mapping[str, str], text: str) -> "Fault":
@@ -87,6 +90,13 @@ class Fault(Exception):
         said = "".join(filter(str.isprintable, " ".join(said.split())[:_LONGEST_QUOTE]))
         status = f"HTTP {self.status}" if self.status else ""
         return ": ".join(filter(None, [status, said.rstrip(".")]))
+
+    def cause(self, target: Target) -> str:
+        """Why a request is waiting."""
+        name, quote = target.endpoint.name, self.quote(target)
+        if self.kind == "unreachable":
+            return f"{name} cannot be reached at {target.endpoint.address} ({quote})"
+        return f"{name} failed ({quote})"
 
     def error(self, target: Target) -> ModelError:
         cause, remedy = self._explanation(target)

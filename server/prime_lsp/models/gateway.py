@@ -20,7 +20,7 @@ from prime_lsp.models.resolving import describe, split_name
 from prime_lsp.models.target import Target
 from prime_lsp.models.transcript import Transcript
 from prime_lsp.protocol.messages import AssistantMessage, Cost, Reasoning, Text, ToolCall, Usage
-from prime_lsp.protocol.models import ModelInfo, ModelRequest, Progress
+from prime_lsp.protocol.models import ModelInfo, ModelRequest, Progress, Sender
 from prime_lsp.settings.config import Config
 from prime_lsp.settings.errors import SettingsError
 from prime_lsp.settings.paths import Paths
@@ -46,6 +46,8 @@ class Gateway:
         self._targets: dict[str, Target] = {}
         self._resolving: defaultdict[str, anyio.Lock] = defaultdict(anyio.Lock)
         self._transcripts: dict[str, Transcript] = {}
+        self._reached: set[str] = set()
+        """The base URLs at which a server has accepted a connection."""
 
     def configure(self, config: Config, env: Mapping[str, str]) -> None:
         """Take up changed settings and keys. What was learnt of an unchanged provider stays."""
@@ -74,41 +76,52 @@ class Gateway:
         self,
         request: ModelRequest,
         on_progress: Callable[[Progress], None] | None = None,
-        *,
-        retry: bool = True,
+        sender: Sender | None = None,
     ) -> AssistantMessage:
-        """The whole reply, after as many attempts as are worth making."""
+        """The whole reply. Without a `sender` to wait, a temporary failure is not retried."""
         tell = on_progress or (lambda _: None)
         target = await self._target(request.model.name)
-        retries = Retries(target.endpoint.table.retries if retry else 0, self._throttle)
+        retries = Retries(self._throttle)
         while True:
             try:
                 async with self._throttle.slot():
                     transcript = self._transcript(target, request)
                     reply = await exchange(self._connections, transcript, request, on_progress)
+                self._reached.add(target.endpoint.base_url)
                 if target.doubt and on_progress and (notice := await self._settle(target)):
                     on_progress(Progress("notice", notice))
                 return reply
             except Fault as fault:
+                if fault.kind != "unreachable":
+                    self._reached.add(target.endpoint.base_url)
+                if sender and fault.usage:
+                    sender.spent(fault.usage)
                 if concession := concede(target, request, fault):
                     target, news = concession
                     self._replace(target.name, target)
-                    tell(Progress("retry", "Asking again"))
+                    tell(Progress("retry"))
                     tell(Progress("notice", f"{target.name} {news}."))
                     continue
-                delay = retries.delay_after(fault)
-                if delay is None:
+                wait = sender and retries.wait_after(
+                    fault,
+                    target,
+                    self._setup.config.retry,
+                    unattended=sender.is_unattended(),
+                    has_answered=self._has_answered(target, request),
+                )
+                if not (sender and wait):
                     if fault.kind == "unreachable":
                         # The server that comes up in its place may have another window.
                         self._replace(target.name, None)
                     elif fault.window and fault.window < target.window:
                         self._replace(target.name, replace(target, window=fault.window, doubt=None))
                     raise fault.error(target) from None
-                failure = f"{target.endpoint.name} failed ({fault.quote(target)})"
-                tell(Progress("retry", f"{failure}; trying again in {delay:.1f} s."))
-            await anyio.sleep(delay)
+            tell(Progress("retry"))
+            await sender.wait(wait)
             if target.endpoint.name == LOCAL:
                 await self._local.start(self._setup, target.id)
+            # The user may have corrected the provider's table meanwhile.
+            target = await self._target(request.model.name)
 
     async def aclose(self) -> None:
         self._local.release()
@@ -127,6 +140,10 @@ class Gateway:
                 target = await describe(self._setup, self._connections, endpoint, model_id)
                 self._targets[name] = self._targets.setdefault(target.name, target)
             return self._targets[name]
+
+    def _has_answered(self, target: Target, request: ModelRequest) -> bool:
+        replies = (message for message in request.messages if isinstance(message, AssistantMessage))
+        return target.endpoint.base_url in self._reached or any(map(target.wrote, replies))
 
     async def _settle(self, target: Target) -> str | None:
         """A server that loads on demand knows its window only now. Gives what to tell, once."""

@@ -7,13 +7,15 @@ from contextlib import asynccontextmanager
 
 import anyio
 
+from prime_lsp.models.catalog import LOCAL
 from prime_lsp.models.faults import Fault
+from prime_lsp.models.target import Target
+from prime_lsp.protocol.models import Wait
+from prime_lsp.settings.providers import Retry
 
-_FIRST_DELAY = 0.5
-_LONGEST_BACKOFF = 30
-_LONGEST_RETRY_AFTER = 600
-# A server that is not there seldom appears within seconds, and the user should hear of it soon.
-_RETRIES_WHEN_UNREACHABLE = 2
+_LEAST_RETRIES = 4
+_RETRIES_WHEN_ABSENT = 2
+_RETRY_AFTER_ALWAYS_OBEYED = 600
 
 
 class Throttle:
@@ -50,31 +52,56 @@ class Throttle:
 
 
 class Retries:
-    """The patience of one request."""
+    """Retry state for one request."""
 
-    def __init__(self, allowed: int, throttle: Throttle) -> None:
-        self._allowed = allowed
+    def __init__(self, throttle: Throttle) -> None:
         self._throttle = throttle
         self._successes = throttle.successes
         self._failures = 0
+        self._since = 0.0
+        self._backoff = 0.0
 
-    def delay_after(self, fault: Fault) -> float | None:
-        """Seconds to wait before the next attempt, or None to give up."""
+    def wait_after(
+        self,
+        fault: Fault,
+        target: Target,
+        settings: Retry,
+        *,
+        unattended: bool,
+        has_answered: bool,
+    ) -> Wait | None:
+        """None to give up. `has_answered`: the server is known to exist at this address."""
+        if fault.kind not in ("passing", "rate", "unreachable"):
+            return None
         if fault.kind == "rate" and self._throttle.successes > self._successes:
             # Others are getting through, so this request is only waiting its turn.
             self._successes, self._failures = self._throttle.successes, 0
+        if not self._failures:
+            self._since, self._backoff = time.monotonic(), settings.first_wait_seconds / 2
         self._failures += 1
-        allowed = {
-            "passing": self._allowed,
-            "rate": 2 * self._allowed,
-            "unreachable": min(self._allowed, _RETRIES_WHEN_UNREACHABLE),
-        }.get(fault.kind, 0)
-        if self._failures > allowed or (fault.retry_after or 0) > _LONGEST_RETRY_AFTER:
-            return None
-        backoff = min(_FIRST_DELAY * 2.0 ** (self._failures - 1), _LONGEST_BACKOFF)
-        delay = (
-            backoff * random.uniform(0.75, 1) if fault.retry_after is None else fault.retry_after
-        )
+        self._backoff = min(2 * self._backoff, settings.longest_wait_seconds)
+
+        endpoint = target.endpoint
+        count = endpoint.table.retries
+        # A server that we run ourselves and that keeps dying will not get better by itself.
+        timed = count is None and endpoint.name != LOCAL
+        count = _LEAST_RETRIES if count is None else count
         if fault.kind == "rate":
-            self._throttle.slow_down(delay)
-        return delay
+            count *= 2
+        elif fault.kind == "unreachable" and not (timed and (has_answered or unattended)):
+            # Most likely it was never started, or its address is mistyped.
+            count, timed = min(count, _RETRIES_WHEN_ABSENT), False
+        limit = settings.unattended_seconds if unattended else settings.attended_seconds
+        elapsed = time.monotonic() - self._since
+        left = max(0, limit - elapsed) if timed else 0
+        asked = fault.retry_after or 0
+        if (self._failures > count and not left) or asked > max(left, _RETRY_AFTER_ALWAYS_OBEYED):
+            return None
+
+        seconds = max(asked, self._backoff * random.uniform(0.75, 1))
+        if fault.kind == "rate":
+            # An agent that is held back shows no cause, so after this long it asks for itself.
+            self._throttle.slow_down(min(seconds, settings.longest_wait_seconds))
+        is_outage = self._failures > _RETRIES_WHEN_ABSENT or asked > 4 * settings.first_wait_seconds
+        cause = fault.cause(target)
+        return Wait(endpoint.name, cause, seconds, elapsed, max(left, seconds), is_outage)

@@ -36,10 +36,10 @@ class Transcript:
         for item in self._items(settling):
             self._encoded += _encode(item) + b","
         self._settled += settling
-        self._settled_characters += sum(map(length, settling))
+        self._settled_characters += sum(map(_length, settling))
         unsettled = messages[len(self._settled) :]
         self.characters = (
-            len(request.system) + self._settled_characters + sum(map(length, unsettled))
+            len(request.system) + self._settled_characters + sum(map(_length, unsettled))
         )
         recent = self._items(unsettled)
         if request.purpose == "turn":
@@ -62,7 +62,7 @@ class Transcript:
         return self.adapter.items(fences.as_fences(messages) if self.target.fenced else messages)
 
 
-def length(message: Message) -> int:
+def _length(message: Message) -> int:
     calls = message.calls if isinstance(message, AssistantMessage) else []
     return len(text_of(message.content)) + sum(len(str(call.arguments)) for call in calls)
 

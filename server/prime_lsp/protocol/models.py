@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, Protocol
 
 from pydantic import Field
 
 from prime_lsp.protocol.base import Done, Model, Nothing, Thinking
 from prime_lsp.protocol.command import Command, Slash
-from prime_lsp.protocol.messages import Message
+from prime_lsp.protocol.messages import Message, Usage
 
 Purpose = Literal["turn", "llm", "compaction", "branch-summary", "kernel-gc", "refine"]
 
@@ -45,7 +45,35 @@ class Progress:
     """Part of a reply. `retry` voids the parts before it; a `notice` is for the user to keep."""
 
     kind: Literal["text", "thinking", "code", "retry", "notice"]
-    text: str
+    text: str = ""
+
+
+@dataclass(frozen=True)
+class Wait:
+    """The pause between a failed attempt and the next. Times are in seconds."""
+
+    provider: str
+    cause: str
+    seconds: float
+    elapsed: float
+    """Since the request first failed."""
+    left: float
+    """Until the request is given up."""
+    is_outage: bool
+    """It is more than a brief failure that the user need not hear of."""
+
+
+class Sender(Protocol):
+    """Whoever makes a request, as far as its retries depend on them."""
+
+    def is_unattended(self) -> bool:
+        """Nobody is there to send the request again if it fails."""
+
+    def spent(self, usage: Usage) -> None:
+        """An attempt used these tokens and then failed."""
+
+    async def wait(self, wait: Wait) -> None:
+        """Return when the next attempt is due. An error ends the request."""
 
 
 class ModelChoice(Model):

@@ -4,7 +4,7 @@ from typing import Literal, Self
 
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
-from prime_lsp.settings.providers import Local, Provider, Purposes
+from prime_lsp.settings.providers import Local, Provider, Purposes, Retry
 from prime_lsp.settings.section import Section
 
 
@@ -103,6 +103,7 @@ class Config(Section):
     """How long a working worker may be silent before it is restarted."""
     providers: dict[str, Provider] = Field(default_factory=dict)
     models: Purposes = Field(default_factory=Purposes)
+    retry: Retry = Field(default_factory=Retry)
     local: Local = Field(default_factory=Local)
     subagents: Subagents = Field(default_factory=Subagents)
     kernel: KernelSettings = Field(default_factory=KernelSettings)

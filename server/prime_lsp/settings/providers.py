@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
 from prime_lsp.settings.section import Section
 
@@ -37,10 +37,23 @@ class Provider(Section):
     """Sent with every request."""
     extra_body: dict[str, object] = Field(default_factory=dict)
     """Fields added to every request, such as `temperature`."""
-    retries: NonNegativeInt = 4
-    """After a passing failure. A rate limit is given twice as many."""
+    retries: NonNegativeInt | None = None
+    """The most after a temporary failure; twice as many after a rate limit. Absent: `[retry]`."""
     price: Price | None = None
     """For every model of this provider. Absent: the published price, if there is one."""
+
+
+class Retry(Section):
+    """Waiting for a model that is overloaded, rate limited or out of reach."""
+
+    first_wait_seconds: PositiveFloat = 0.5
+    """Before the first retry. Each further wait is twice as long."""
+    longest_wait_seconds: PositiveFloat = 30
+    """Between two attempts, unless the server asks for longer."""
+    attended_seconds: NonNegativeFloat = 120
+    """How long a request for an ordinary prompt is retried."""
+    unattended_seconds: NonNegativeFloat = 21_600
+    """The same for a goal, an autonomous run or a heartbeat, and their subagents."""
 
 
 class Purposes(Section):

@@ -113,6 +113,9 @@ class Autonomous(Feature):
                 reason = f"The run reached its limit of {limit:,} tokens."
                 raise family.end_at_limit(self.agent.id, reason)
 
+    def is_unattended(self) -> bool:
+        return self._run is not None
+
     async def before_stop(self) -> None:
         run = self._run
         if run is None or self.agent.turn.waiting:

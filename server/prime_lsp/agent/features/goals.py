@@ -12,7 +12,7 @@ from prime_lsp.protocol.agents import AgentInfo
 from prime_lsp.protocol.base import Done
 from prime_lsp.protocol.command import handles
 from prime_lsp.protocol.errors import LimitReached, PrimeError
-from prime_lsp.protocol.log import Record
+from prime_lsp.protocol.log import Record, TurnEnded
 from prime_lsp.protocol.messages import Text
 from prime_lsp.protocol.unattended import GOAL, Goal, GoalStatus, LineParams, RunResult
 from prime_lsp.sessions.transcript import headline
@@ -33,6 +33,7 @@ class GoalSet(Record):
 class Goals(Feature):
     order = 61
     _idle_reminders = 0
+    _completed_in_turn = False
 
     @cached_property
     def _record(self) -> GoalSet:
@@ -69,6 +70,12 @@ class Goals(Feature):
                 f"The goal has used its budget of {goal.token_budget:,} tokens; "
                 "set it again with a larger one.",
             )
+
+    def is_unattended(self) -> bool:
+        return self.is_active or self._completed_in_turn
+
+    async def after_turn(self, ended: TurnEnded) -> None:
+        self._completed_in_turn = self._completed_in_turn and ended.waiting
 
     async def before_cell(self, cell: Cell) -> None:
         self._idle_reminders = 0
@@ -127,6 +134,7 @@ class Goals(Feature):
     @kernel_call("goal.complete")
     async def complete(self) -> None:
         self._set_status("complete")
+        self._completed_in_turn = self.agent.turn.running
 
     def _begin(self, objective: str, token_budget: int | None) -> None:
         family = self.agent.family

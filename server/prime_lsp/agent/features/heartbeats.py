@@ -16,7 +16,7 @@ from prime_lsp.protocol.agents import AgentInfo
 from prime_lsp.protocol.base import Done, Model, timestamp
 from prime_lsp.protocol.command import handles
 from prime_lsp.protocol.errors import PrimeError
-from prime_lsp.protocol.log import Record
+from prime_lsp.protocol.log import CustomMessage, MessageEntry, Record
 from prime_lsp.protocol.unattended import HEARTBEAT, HEARTBEAT_STATUS, LineParams
 from prime_lsp.sessions.transcript import headline
 from prime_lsp.settings.errors import SettingsError
@@ -67,6 +67,16 @@ class Heartbeats(Feature):
 
     def reminder(self) -> str:
         return "\n".join(f"Heartbeat {heartbeat}" for heartbeat in self._all.values())
+
+    def is_unattended(self) -> bool:
+        """A tick has been delivered since the user's last prompt."""
+        log = self.agent.log
+        for entry in log.ancestry(log.leaf_id):
+            if isinstance(entry, CustomMessage) and entry.custom_type == "heartbeat":
+                return True
+            if isinstance(entry, MessageEntry) and entry.message.role == "user":
+                break
+        return False
 
     @handles(HEARTBEAT)
     async def command(self, params: LineParams) -> Done:

@@ -3,12 +3,13 @@
 import json
 
 from prime_lsp.models.adapters.base import Json, Reader, inclusive_usage
-from prime_lsp.models.draft import Draft, Part
+from prime_lsp.models.draft import Draft, Part, Stop
 from prime_lsp.models.faults import Fault
 from prime_lsp.protocol.messages import Cost
 
 REASONING_FIELDS = ("reasoning_content", "reasoning", "reasoning_text")
 _OPEN, _CLOSE = "<think>", "</think>"
+_STOPS: dict[str, Stop] = {"content_filter": "refusal", "length": "length", "tool_calls": "toolUse"}
 
 
 class ChatReader(Reader):
@@ -54,10 +55,7 @@ class ChatReader(Reader):
         if self._details:
             self._thinking.signature = json.dumps(self._details)
             self._thinking.notes["field"] = "reasoning_details"
-        if reason == "content_filter":
-            self.draft.stop = "refusal"
-        else:
-            self.draft.stop = "length" if reason == "length" else "stop"
+        self.draft.stop = _STOPS.get(reason, "stop")
 
     def _reason(self, delta: Json) -> None:
         if field := next((name for name in REASONING_FIELDS if delta.get(name)), None):

@@ -13,7 +13,7 @@ from prime_lsp.models.adapters.base import (
     note,
     visible,
 )
-from prime_lsp.models.draft import Draft, Part
+from prime_lsp.models.draft import Draft, Part, Stop
 from prime_lsp.models.faults import Fault
 from prime_lsp.protocol.messages import (
     TOOL_NAME,
@@ -36,6 +36,12 @@ _ALWAYS_THINKS = re.compile(r"claude-(fable|mythos|opus-5-[5-9]|sonnet-5-[6-9])"
 _BUDGETS = {"low": 2_000, "medium": 8_000, "high": 16_000, "xhigh": 32_000, "max": 48_000}
 _SMALLEST_BUDGET = 1024
 _CACHE_LOOKBACK = 20
+_STOPS: dict[str | None, Stop] = {
+    "tool_use": "toolUse",
+    "max_tokens": "length",
+    "model_context_window_exceeded": "length",
+    "refusal": "refusal",
+}
 _COUNTS = {
     "input_tokens": "input",
     "output_tokens": "output",
@@ -62,9 +68,7 @@ class MessagesReader(Reader):
                 self._reason = event["delta"].get("stop_reason") or self._reason
                 self._count(event.get("usage"))
             case "message_stop":
-                cut = self._reason in ("max_tokens", "model_context_window_exceeded")
-                refused = self._reason == "refusal"
-                self.draft.stop = "refusal" if refused else "length" if cut else "stop"
+                self.draft.stop = _STOPS.get(self._reason, "stop")
                 return True
             case "error" | None if "error" in event or "message" in event:
                 raise Fault.from_event(event.get("error", event))
