@@ -17,6 +17,7 @@ from prime_lsp.workspace.watched import Workspace
 
 MEGABYTE = 1024 * 1024
 _DAY_SECONDS = 86_400
+_PRUNINGS_PER_TERM = 30
 _IDLE_SECONDS = 3600
 _SETTLE_SECONDS = 0.3
 _MOST_IDLE = 8
@@ -41,7 +42,7 @@ class Workspaces:
         self._open: dict[Path, Workspace] = {}
         self._keepers: dict[Path, anyio.CancelScope] = {}
         self._roots: dict[str, Path] = {}
-        self._pruned_at = 0.0
+        self._prune_at = 0.0
         self._max_bytes = 0.0
 
     def __iter__(self) -> Iterator[Workspace]:
@@ -70,8 +71,9 @@ class Workspaces:
 
     def prune_if_due(self) -> None:
         has_grown = self.store.added_bytes > self._max_bytes / 10
-        if has_grown or time.time() > self._pruned_at + _DAY_SECONDS:
-            self._pruned_at, self.store.added_bytes = time.time(), 0
+        if has_grown or time.time() > self._prune_at:
+            interval = min(1, self._settings().keep_days / _PRUNINGS_PER_TERM) * _DAY_SECONDS
+            self._prune_at, self.store.added_bytes = time.time() + interval, 0
             self._tasks.start_soon(self._prune)
 
     def _at(self, root: Path, limits: Limits) -> Workspace:
