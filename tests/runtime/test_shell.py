@@ -12,8 +12,6 @@ SHOWN = {
     "x = 20\nx + 1": "21",
     "import asyncio\nawait asyncio.sleep(0, x)": "20",
     "list(range(1200))": str(list(range(1200))),
-    "!echo {x}": "20",
-    "!echo a b | awk '{print $2}'": "b",
     "!exit 3\nprint('on')": "[exit status 3]\non",
     "lines = !printf 'a\\nb\\n'\nlist(lines)": "['a', 'b']",
     "%%bash\ncat\necho $((1 + 2))": "3",

@@ -15,19 +15,25 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import traceback
 from collections.abc import Mapping
 from typing import Any
 
+from IPython.core.alias import Alias
 from IPython.core.compilerop import CachingCompiler
 from IPython.core.displayhook import DisplayHook
 from IPython.core.displaypub import DisplayPublisher
 from IPython.core.error import UsageError
 from IPython.core.formatters import DisplayFormatter
 from IPython.core.interactiveshell import InteractiveShell
+from IPython.core.magic import no_var_expand
+from IPython.core.magics.osm import OSMagics
+from IPython.utils.text import LSString, SList
 from traitlets import Type
 from traitlets.config import Config
 
 from prime_lsp.runtime import api, images, snapshot, tracebacks
+from prime_lsp.runtime.filling import fill
 
 
 class _Result(DisplayHook):
@@ -101,13 +107,50 @@ class Shell(InteractiveShell):
 
     def system(self, cmd: str) -> None:
         """`!command`. As in a shell, a failure does not stop the lines after it."""
-        status = subprocess.call([_bash(), "-c", self.var_expand(cmd, depth=1)])
+        status = subprocess.call([_bash(), "-c", self._filled(cmd, "Ran")])
         self.user_ns["_exit_code"] = status
         if status:
             print(f"[exit status {status}]")
 
+    def getoutput(self, cmd: str, split: bool = True, depth: int = 0) -> SList | LSString:
+        """`lines = !command` and `!!command`."""
+        output = self._output_of(self._filled(cmd, "Ran"))
+        return SList(output.splitlines()) if split else LSString(output)
+
+    @no_var_expand
+    def run_for_lines(self, line: str, cell: str | None = None) -> SList | LSString:
+        """Run a command with bash, and give the lines of its output."""
+        return self.getoutput(line) if cell is None else SList(self._output_of(cell).splitlines())
+
+    def var_expand(self, cmd: str, depth: int = 0, formatter: object = None) -> str:
+        """The arguments of a magic that is no shell command, and may take quotes for text."""
+        return self._filled(cmd, "Ran with", quote=False)
+
+    def _filled(self, line: str, label: str, *, quote: bool = True) -> str:
+        if "{" not in line:
+            return line
+        frames = (frame for frame, _ in traceback.walk_stack(inspect.currentframe()))
+        scope = next((frame.f_locals for frame in frames if frame.f_globals is self.user_ns), {})
+        names = {**self.user_ns, **scope}
+        provided = {name for name, value in snapshot.provided.items() if names.get(name) is value}
+        filled = fill(line, names, provided, quote=quote)
+        for field in filled.left:
+            print(f"[{field} was left as written, as it is in single quotes or follows @ or ^.]")
+        if filled.line != line:
+            print(f"[{label}: {filled.line}]")
+        return filled.line
+
+    def _output_of(self, command: str) -> str:
+        done = subprocess.run(
+            [_bash(), "-c", command], stdout=subprocess.PIPE, stderr=subprocess.STDOUT, check=False
+        )
+        self.user_ns["_exit_code"] = done.returncode
+        return done.stdout.decode(errors="replace")
+
+    @no_var_expand
     def run_script(self, line: str, cell: str) -> None:
         """Run the cell with bash. Words after `%%bash` are its options, such as `-e`."""
+        line = self._filled(line, "Ran with")
         # From a file, so that a command which reads its input does not swallow the script.
         with tempfile.NamedTemporaryFile("w", prefix="cell-", suffix=".sh") as script:
             script.write(cell)
@@ -175,6 +218,11 @@ def create_shell(ipython_dir: str) -> Shell:
     shell.set_hook("show_in_pager", lambda _, data, **__: _page(shell, data))
     for name in ("bash", "sh"):
         shell.register_magic_function(shell.run_script, "cell", name)
+    for name in ("sx", "system", "!"):
+        shell.register_magic_function(shell.run_for_lines, "line_cell", name)
+    # These hand their line to `system` or `getoutput`, and a value must not be filled in twice.
+    for magic in (Alias, OSMagics.sc):
+        no_var_expand(magic)
     for found in pkgutil.iter_modules(api.__path__):
         module = importlib.import_module(f"{api.__name__}.{found.name}")
         shell.push({name: getattr(module, name) for name in module.__all__}, interactive=False)
