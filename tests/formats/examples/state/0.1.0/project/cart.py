@@ -1,0 +1,7 @@
+def total(prices):
+    return sum(prices)
+
+
+RATE = 2
+CURRENCY = "EUR"
+LIMIT = 5
