@@ -320,3 +320,10 @@ def test_edit_for_an_older_version_is_refused_and_says_so(nvim):
     assert nvim.lines()[0] == "onemine"
     assert nvim.lua(apply, nvim.value("vim.b.changedtick")) == {"applied": True}
     assert nvim.lines()[0] == "new onemine"
+
+
+def test_a_buffer_in_another_encoding_is_given_only_ascii(nvim):
+    nvim.command("edit ++enc=latin1")
+    refused, _ = nvim.cells("await edit('a.txt', 'one', '一')", EDIT)
+    assert "open as latin1, not UTF-8" in refused
+    assert disk(nvim) == TEXT.replace("four", "FOUR")

@@ -26,8 +26,18 @@ class Editor(LspClient):
     What the user does has reached the daemon when the method returns, unless `wait=False`.
     """
 
-    def __init__(self, prime, plugin=True, encoding="utf-16", hides_crlf=False, capabilities=None):
+    def __init__(
+        self,
+        prime,
+        plugin=True,
+        encoding="utf-16",
+        hides_crlf=False,
+        capabilities=None,
+        charset="utf-8",
+    ):
         self.encoding = encoding
+        self.charset = charset
+        """In which it reads and saves files."""
         self.hides_crlf = hides_crlf
         """As Emacs does, it holds a CRLF file with LF endings."""
         self.buffers = {}
@@ -111,7 +121,12 @@ class Editor(LspClient):
         with self.lock:
             if (buffer := self.buffers.get(params["uri"])) is None:
                 return {"text": None}
-            return {"text": buffer.text, "version": buffer.version, "dirty": buffer.dirty}
+            return {
+                "text": buffer.text,
+                "version": buffer.version,
+                "dirty": buffer.dirty,
+                "encoding": self.charset,
+            }
 
     def _act(self, action, params):
         with self.lock:
@@ -238,13 +253,13 @@ class Buffer:
         data = self._known[1] if self._known else b""
         self._bom = BOM * data.startswith(BOM)
         self._hidden = self._editor.hides_crlf and b"\r\n" in data
-        text = data.removeprefix(BOM).decode("utf-8", "replace")
+        text = data.removeprefix(BOM).decode(self._editor.charset, "replace")
         self._saved = text.replace("\r\n", "\n") if self._hidden else text
         return self._saved
 
     def _write(self):
         text = self.text.replace("\n", "\r\n") if self._hidden else self.text
-        self.path.write_bytes(self._bom + text.encode())
+        self.path.write_bytes(self._bom + text.encode(self._editor.charset))
         self._known, self._saved = self._stamp(), self.text
         self._tell("didSave")
 

@@ -83,8 +83,6 @@ REFUSALS = {
     "edit('a.py', 'zzzzzz', '')": "Nothing there is like it",
     "edit('a.py', '', 'x')": "old_str is empty",
     "edit('b.py', 'a', 'b')": "does not exist; the nearest name is a.py",
-    "edit('latin', '#', '//')": "is not UTF-8",
-    "edit('latin', 'x=1', 'é=1')": "is not UTF-8",
     "read('wide')": "is binary or UTF-16",
     "read('.')": "is a directory",
     "read('pipe')": "is not a regular file",
@@ -101,7 +99,6 @@ REFUSALS = {
 def test_a_refusal_names_its_cause_and_changes_nothing(warm):
     files = {
         "a.py": b"def main(x):\n    if x:\n        go()\n    go()\n",
-        "latin": b"# \xa9\nx=1\n",
         "wide": "a\n".encode("utf-16"),
     }
     for name, data in files.items():
@@ -114,6 +111,19 @@ def test_a_refusal_names_its_cause_and_changes_nothing(warm):
     for (call, expected), output in zip(REFUSALS.items(), outputs, strict=True):
         assert expected in output, call
     assert {name: (warm.project / name).read_bytes() for name in files} == files
+
+
+def test_a_read_only_file_is_refused_though_its_folder_is_writable(warm):
+    file = warm.project / "a.txt"
+    file.write_text("a\n")
+    file.chmod(0o444)
+    *refused, _ = warm.cells(
+        "await edit('a.txt', 'a', 'b')",
+        "await write('a.txt', 'c')",
+        "!chmod u+w a.txt\nawait edit('a.txt', 'a', 'd')",
+    )
+    assert all("a.txt is read-only" in output for output in refused)
+    assert file.read_text() == "d\n"
 
 
 def test_the_nearest_text_is_found_at_the_end_of_a_long_file(warm):

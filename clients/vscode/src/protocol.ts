@@ -1087,6 +1087,10 @@ export interface BufferText {
    */
   version?: number;
   dirty?: boolean;
+  /**
+   * The editor's name for the encoding in which it would save.
+   */
+  encoding?: string;
 }
 export interface Acted {
   ok: boolean;

@@ -99,6 +99,7 @@ class OpenBuffers:
                 version=found.version,
                 base=document.base,
                 dirty=found.dirty,
+                encoding=found.encoding,
             )
         )
 

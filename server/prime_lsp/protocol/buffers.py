@@ -51,6 +51,8 @@ class BufferState(Model):
     base: str
     """The text when it was last opened, saved or equal to the disk, as `text.style.plain`."""
     dirty: bool
+    encoding: str = "utf-8"
+    """In which the editor would save. Only a plugin tells."""
 
 
 class Fetched(Model):
@@ -90,9 +92,19 @@ class PathParams(Model):
     """Absolute, with symbolic links resolved."""
 
 
+class ReadParams(SessionParams, PathParams):
+    renews: bool
+    """It takes the place of an earlier read, as the one on which a `write()` may rely."""
+
+
 class FileText(Model):
     text: str
     """With LF endings and no BOM."""
+    is_utf8: bool
+
+
+class ChangedFiles(Model):
+    paths: list[str]
 
 
 class CellParams(SessionParams):
@@ -109,7 +121,14 @@ class EditParams(CellParams, PathParams):
 
 
 READ_FILE = Command(
-    "files.read", PathParams, FileText, "Give a file's text, saved or not.", repeatable=True
+    "files.read", ReadParams, FileText, "Give a file's text, saved or not.", repeatable=True
+)
+CHANGED_SINCE_READ = Command(
+    "files.changedSinceRead",
+    SessionParams,
+    ChangedFiles,
+    "Name, once, the files that others have changed since the session read them.",
+    repeatable=True,
 )
 WRITE_FILE = Command("files.write", WriteParams, Nothing, "Create or replace a file.")
 EDIT_FILE = Command("files.edit", EditParams, Nothing, "Replace the one match of a text.")

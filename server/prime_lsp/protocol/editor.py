@@ -67,6 +67,8 @@ class BufferText(Model):
     version: int = 0
     """What `workspace/applyEdit` will name. It changes whenever the text does."""
     dirty: bool = False
+    encoding: str = "utf-8"
+    """The editor's name for the encoding in which it would save."""
 
 
 class Acted(Model):

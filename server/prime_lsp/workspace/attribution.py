@@ -22,12 +22,17 @@ class Suspect:
         self.noted_at_ns = 0
         """When the kernel last added to its journal."""
         self._journal = cell.journal
+        self._has_ended = False
         self._offset = 0
         self._paths: set[str] = set()
         self._unsplit = [cell.code]
         self._words: set[str] = set()
 
-    def read_journal(self) -> None:
+    def read_journal(self, *, is_last: bool = False) -> None:
+        """After the last reading, the file is that of the session's next cell."""
+        if self._has_ended:
+            return
+        self._has_ended = is_last
         try:
             descriptor = os.open(self._journal, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
             with open(descriptor, "rb") as file:

@@ -26,7 +26,7 @@ from prime_lsp.protocol.buffers import (
 from prime_lsp.protocol.editor import Acted, DocumentParams
 from prime_lsp.protocol.errors import Disconnected, PrimeError
 from prime_lsp.settings.umask import make_user_folder
-from prime_lsp.text.decoding import encode
+from prime_lsp.text.decoding import encode, is_utf8
 from prime_lsp.text.merge import merge
 from prime_lsp.text.style import plain
 from prime_lsp.workspace.buffers import Buffer, Buffers, Unanswered
@@ -121,7 +121,8 @@ class Files:
                 self._own_saves[path] = expected[expected.index(reported) + 1 :]
             else:
                 with suppress(PrimeError):  # A file too large to read has no history either.
-                    self._report_save(path, saved_form(text, read_disk(path)))
+                    disk = read_disk(path) or b""
+                    self._report_save(path, saved_form(text, disk) if is_utf8(disk) else disk)
 
     def typed(self, path: Path) -> None:
         for listener in self.on_typed:

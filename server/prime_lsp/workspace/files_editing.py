@@ -7,7 +7,14 @@ from collections import Counter
 from pathlib import Path
 
 from prime_lsp.protocol.errors import PrimeError
-from prime_lsp.text.decoding import BOM, decode, encode, printable
+from prime_lsp.text.decoding import (
+    BOM,
+    decode,
+    encode,
+    is_binary_or_utf16,
+    is_utf8,
+    lines_beyond_ascii,
+)
 from prime_lsp.text.lines import split_lines, with_ending
 from prime_lsp.text.style import plain, restyle
 
@@ -23,17 +30,19 @@ def text_of(path: Path, data: bytes | None) -> str:
     if data is None:
         raise PrimeError(f"{path} does not exist{_similar_name(path)}.")
     text = decode(data)
-    if text is None:
+    if text is None or is_binary_or_utf16(data):
         raise PrimeError(f"{path} is binary or UTF-16; use open() for it.")
     return text
 
 
 def written(path: Path, data: bytes | None, text: str) -> bytes:
     """The file with a new text. Endings and a BOM that the text spells out win over the file's."""
-    stored = decode(data or b"") or ""
-    if "\r" in text or text.startswith(BOM):
-        return encode(BOM + text.removeprefix(BOM) if stored.startswith(BOM) else text)
-    return _stored_like(path, text, stored)
+    stored = text_of(path, data or b"")
+    if "\r" not in text and not text.startswith(BOM):
+        text = restyle(text, stored)
+    elif stored.startswith(BOM):
+        text = BOM + text.removeprefix(BOM)
+    return _in_same_encoding(path, data or b"", text)
 
 
 def edited(path: Path, data: bytes | None, old: str, new: str) -> bytes:
@@ -50,24 +59,19 @@ def edited(path: Path, data: bytes | None, old: str, new: str) -> bytes:
             f"old_str matches more than once in {path}; add nearby text to single one out.\n"
             + _matches(text, old)
         )
-    return _stored_like(path, text[:start] + new + text[start + len(old) :], stored)
+    text = restyle(text[:start] + new + text[start + len(old) :], stored)
+    return _in_same_encoding(path, data or b"", text)
 
 
-def _stored_like(path: Path, text: str, stored: str) -> bytes:
-    result = restyle(text, stored)
-    if printable(stored) != stored and _mixes_encodings(stored, result):
+def _in_same_encoding(path: Path, data: bytes, text: str) -> bytes:
+    """Where the encoding is unknown, only lines that are all ASCII may come, go or change."""
+    result = encode(text)
+    if not is_utf8(data) and lines_beyond_ascii(result) != lines_beyond_ascii(data):
         raise PrimeError(
-            f"{path} is not UTF-8, and this would spoil its characters beyond ASCII; "
-            "change it by open() with the file's encoding."
+            f"{path} is not UTF-8, so only its lines that are all ASCII can be changed this way; "
+            "use open() with the file's encoding."
         )
-    return encode(result)
-
-
-def _mixes_encodings(stored: str, result: str) -> bool:
-    """A changed line has lost a foreign byte, or UTF-8 has joined such bytes for the first time."""
-    had_utf8, has_utf8 = (not t.encode("utf-8", "ignore").isascii() for t in (stored, result))
-    lost = result.count("\ufffd") > stored.count("\ufffd")
-    return lost or (has_utf8 and not had_utf8 and printable(result) != result)
+    return result
 
 
 def _similar_name(path: Path) -> str:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from prime_lsp.protocol.buffers import BufferState
 from prime_lsp.protocol.errors import PrimeError
-from prime_lsp.text.decoding import BOM, decode, encode, printable
+from prime_lsp.text.decoding import BOM, decode, encode, is_utf8
 from prime_lsp.text.lines import endings
 from prime_lsp.text.merge import merge
 from prime_lsp.text.style import plain, restyle
@@ -26,8 +26,7 @@ def saved_form(text: str, disk: bytes | None) -> bytes:
 
 
 def _utf8(data: bytes | None) -> str | None:
-    text = None if data is None else decode(data)
-    return text if text is not None and printable(text) == text else None
+    return data.decode() if data is not None and is_utf8(data) else None
 
 
 @dataclass(frozen=True)
@@ -45,12 +44,23 @@ class View:
         """Both the buffer and the disk have left the base."""
         return self.state.dirty and self._disk_moved
 
+    @property
+    def _editor_uses_utf8(self) -> bool:
+        return self.state.encoding.lower().replace("-", "").startswith("utf8")
+
+    @property
+    def _is_foreign(self) -> bool:
+        """The file is in some other encoding than UTF-8, or will be once the editor saves it."""
+        disk = self.disk or b""
+        is_ascii = disk.isascii() and self.state.text.isascii()
+        return not is_utf8(disk) or not (self._editor_uses_utf8 or is_ascii)
+
     @cached_property
     def _merged(self) -> str | None:
+        if self._is_foreign:
+            return None
         if self.disk is None:
             return self.state.text
-        if _utf8(self.disk) is None:
-            return None
         if not self._disk_moved:
             return self.state.text
         return merge(self.state.base, plain(self.state.text), plain_of(self.disk))
@@ -66,7 +76,9 @@ class View:
     def check_mergeable(self) -> None:
         if not self.state.dirty or self._merged is not None:
             return
-        if _utf8(self.disk) is None:
+        if is_utf8(self.disk or b"") and self._is_foreign:
+            raise self._other_encoding()
+        if self._is_foreign:
             raise PrimeError(
                 f"{self.path} is not UTF-8 and may have unsaved text in an editor, which was left "
                 "alone; the user must save and close it first."
@@ -84,6 +96,8 @@ class View:
     def text_for(self, after: bytes | None, *, plugin: bool) -> str | None:
         """What the buffer must hold for the file to become `after`. None: write the disk."""
         text = _utf8(after)
+        if text and not (text.isascii() or self._editor_uses_utf8 or self._is_foreign):
+            raise self._other_encoding()
         if self.state.dirty:
             if text is None:
                 raise PrimeError(
@@ -93,11 +107,18 @@ class View:
             return None
         return text.removeprefix(BOM)
 
+    def _other_encoding(self) -> PrimeError:
+        return PrimeError(
+            f"An editor has {self.path} open as {self.state.encoding}, not UTF-8, so it was left "
+            "alone; the user must save and close it first."
+        )
+
     def _saves_exactly(self, text: str) -> bool:
         """An edit cannot change a buffer's encoding, and editors make mixed endings uniform."""
         stored = _utf8(self.disk or b"")
         return (
             stored is not None
+            and not self._is_foreign
             and not self._disk_moved
             and stored.startswith(BOM) == text.startswith(BOM)
             and len({*(endings(stored) or "\n"), *endings(text)}) == 1

@@ -4,7 +4,7 @@ from collections.abc import Container, Sequence
 
 from prime_lsp.protocol.capture import Merged
 from prime_lsp.protocol.errors import PrimeError
-from prime_lsp.text.decoding import decode, encode, printable
+from prime_lsp.text.decoding import decode, encode, mixes_encodings, printable
 from prime_lsp.text.merge import merge
 from prime_lsp.workspace.disk import remove_empty_folders
 from prime_lsp.workspace.files import Author
@@ -59,4 +59,6 @@ def _three_way(base: bytes, ours: bytes | None, theirs: bytes) -> bytes:
         raise Refusal("both sides changed this binary file")
     if (text := merge(*texts)) is None:
         raise Refusal("both sides changed the same lines")
-    return encode(text)
+    if mixes_encodings(merged := encode(text), (ours, theirs)):
+        raise Refusal("the two sides are in different encodings")
+    return merged

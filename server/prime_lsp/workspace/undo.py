@@ -3,12 +3,13 @@
 import os
 import stat
 from collections.abc import Sequence
+from itertools import chain
 from pathlib import Path
 
 from prime_lsp.protocol.capture import Version, path_of
 from prime_lsp.protocol.errors import PrimeError
 from prime_lsp.settings.umask import make_user_folder
-from prime_lsp.text.decoding import BOM, decode, encode, printable
+from prime_lsp.text.decoding import BOM, decode, encode, mixes_encodings, printable
 from prime_lsp.workspace.capture import Capture
 from prime_lsp.workspace.disk import lstat, read_exactly, remove_empty_folders
 from prime_lsp.workspace.files import Author, Files
@@ -164,8 +165,12 @@ class Restorer:
             raise
 
     def _edit(self, run: list[Flip], data: bytes | None) -> bytes | None:
+        present = data
         for flip in run:
             data = self._flip_hunks(flip, data)
+        targets = (self.content(flip.versions[1]) for flip in run)
+        if data and mixes_encodings(data, filter(None, chain([present], targets))):
+            raise Refusal("that would leave two encodings in it")
         if not any(flip.done for flip in run):
             raise _AllOverlapped  # or else the user's unsaved text would be saved for nothing
         return data

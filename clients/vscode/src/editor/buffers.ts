@@ -94,7 +94,8 @@ export function answerBufferRequests(server: Server, state: vscode.Memento): voi
   server.answer("prime/buffer", ({ uri }) => {
     const document = opened(uri);
     if (!document) return { text: null };
-    return { text: document.getText(), version: document.version, dirty: document.isDirty };
+    const { version, isDirty: dirty, encoding } = document;
+    return { text: document.getText(), version, dirty, encoding };
   });
   server.answer("prime/save", ({ uri }) => {
     const document = opened(uri);

@@ -115,7 +115,7 @@ class Attachments(Feature):
         except OSError as error:
             raise PrimeError(f"Cannot attach {name}: {error.strerror}.") from error
         try:
-            text = await files.read(str(path))
+            text = await files.attach(str(path))
         except PrimeError as error:
             if not os.path.exists(path):
                 raise

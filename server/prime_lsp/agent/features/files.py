@@ -1,6 +1,7 @@
-"""`read()`, `edit()` and `write()`, and the errors that an edit brings in."""
+"""`read()`, `edit()` and `write()`, the errors that an edit brings in, and others' edits."""
 
 import os
+from collections.abc import Iterable
 from pathlib import Path
 
 from prime_lsp.agent.cells import Cell
@@ -9,6 +10,7 @@ from prime_lsp.kernel.policy import check_read, check_write
 from prime_lsp.protocol.base import SessionParams
 from prime_lsp.protocol.buffers import (
     APPLY_PLAN,
+    CHANGED_SINCE_READ,
     EDIT_FILE,
     NEW_ERRORS,
     READ_FILE,
@@ -16,11 +18,15 @@ from prime_lsp.protocol.buffers import (
     ApplyPlanParams,
     EditParams,
     Finding,
-    PathParams,
+    ReadParams,
     RenamePlan,
     WriteParams,
 )
 from prime_lsp.protocol.errors import PrimeError
+from prime_lsp.protocol.log import Queued
+from prime_lsp.protocol.messages import Text
+from prime_lsp.workspace.read_log import read_log_file
+from prime_lsp.workspace.wording import listing, short_name
 
 _SHOWN_ERRORS = 10
 _SHOWN_WIDTH = 300
@@ -31,10 +37,20 @@ class FileAccess(Feature):
     """Last after a cell, so that buffers have caught up with what else it wrote."""
 
     _edited = False
+    _not_utf8: tuple[str, ...] = ()
+    """The files of that kind that were read since the last cell ended."""
 
     @kernel_call("files.read")
     async def read(self, path: str) -> str:
-        params = PathParams(path=self.readable(path))
+        params = ReadParams(session_id=self.agent.id, path=self.readable(path), renews=True)
+        file = await self.agent.family.daemon.call(READ_FILE, params)
+        if not file.is_utf8:
+            self._not_utf8 += (params.path,)
+        return file.text
+
+    async def attach(self, path: str) -> str:
+        """A prompt's copy of a file renews no read, since variables still hold the older text."""
+        params = ReadParams(session_id=self.agent.id, path=self.readable(path), renews=False)
         return (await self.agent.family.daemon.call(READ_FILE, params)).text
 
     @kernel_call("files.write")
@@ -59,7 +75,25 @@ class FileAccess(Feature):
         check_read(self.agent.kernel.spec, real)
         return real
 
+    async def at_boundary(self) -> None:
+        agent = self.agent
+        if not read_log_file(agent.paths, agent.id).exists():
+            return
+        session = SessionParams(session_id=agent.id)
+        if paths := (await agent.family.daemon.call(CHANGED_SINCE_READ, session)).paths:
+            text = (
+                f"[Changed since you read them: {self._names(paths)}. Read again before write().]"
+            )
+            notice = Queued(origin="prime.files", content=[Text(text=text)], display=False)
+            agent.inbox.deliver_at_once(notice)
+
     async def after_cell(self, cell: Cell) -> None:
+        if self._not_utf8:
+            cell.notes.append(
+                f"[Not UTF-8: {self._names(self._not_utf8)}. read() garbles what is not ASCII; "
+                "to see or copy that, use open() with the file's encoding.]"
+            )
+            self._not_utf8 = ()
         if not self._edited or self.agent.turn.stop.is_set():
             return
         self._edited = False
@@ -88,6 +122,9 @@ class FileAccess(Feature):
         agent = self.agent
         entry_id = agent.cell.entry_id if agent.cell else agent.log.leaf_id or ""
         return {"session_id": agent.id, "entry_id": entry_id}
+
+    def _names(self, paths: Iterable[str]) -> str:
+        return listing(short_name(Path(path), self.agent.cwd.resolve()) for path in paths)
 
     def _describe(self, error: Finding) -> str:
         path, cwd = Path(error.path), self.agent.cwd.resolve()

@@ -38,6 +38,7 @@ class CaptureService(Service):
     def __init__(self, daemon: "Daemon") -> None:
         super().__init__(daemon)
         files, journal = daemon.service(FilesService).files, Journal(daemon.paths)
+        self._reads = daemon.service(FilesService).reads
         self._settings = ChangesSettings()
         self._unannounced: set[str] = set()
         self._is_awaiting_room = False
@@ -78,6 +79,7 @@ class CaptureService(Service):
         workspace = await self.workspaces.ready(params.cwd, params.limits)
         if not caller.connection.closed:
             await self.capture.begin(params, workspace)
+            self._reads.cell_began(params)
             self._flush()
         return Nothing()
 
@@ -90,6 +92,7 @@ class CaptureService(Service):
     @handles(capture.COLLECT)
     async def collect(self, params: SessionParams, caller: Caller) -> Captured:
         problems = await self.capture.end(params.session_id)
+        self._reads.cell_ended(params.session_id)
         return Captured(changes=await self.reviewer.unlogged(params.session_id), problems=problems)
 
     @handles(capture.TOKEN)
@@ -103,6 +106,7 @@ class CaptureService(Service):
         """A dead worker's cell is ended by its successor, or here if the turn is given up."""
         if info.state != "running" and self.capture.is_in_cell(info.session_id):
             self.daemon.tasks.start_soon(_guarded, self.capture.end(info.session_id))
+            self._reads.cell_ended(info.session_id)
 
     def _check_recorded(self, path: Path) -> None:
         """An edit that returns can be reviewed and undone, whatever crashes next."""

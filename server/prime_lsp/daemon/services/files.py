@@ -8,22 +8,26 @@ from typing import TYPE_CHECKING
 
 from prime_lsp.daemon.service import Caller, Service
 from prime_lsp.protocol import buffers
-from prime_lsp.protocol.base import Nothing
+from prime_lsp.protocol.agents import AgentInfo
+from prime_lsp.protocol.base import Nothing, SessionParams
 from prime_lsp.protocol.buffers import (
     ApplyPlanParams,
     CellParams,
+    ChangedFiles,
     DocumentText,
     EditorState,
     EditParams,
     FilePlan,
     FileText,
     PathParams,
+    ReadParams,
     Typed,
     WriteParams,
 )
 from prime_lsp.protocol.command import handles
 from prime_lsp.protocol.editor import DocumentParams
 from prime_lsp.protocol.errors import PrimeError
+from prime_lsp.text.decoding import is_utf8
 from prime_lsp.text.merge import merge
 from prime_lsp.text.style import plain
 from prime_lsp.text.uris import path_of
@@ -32,6 +36,7 @@ from prime_lsp.workspace.files_disk import check_writable
 from prime_lsp.workspace.files_editing import edited, text_of, written
 from prime_lsp.workspace.language import Language
 from prime_lsp.workspace.language_errors import ErrorWatch
+from prime_lsp.workspace.reads import Reads
 
 if TYPE_CHECKING:
     from prime_lsp.daemon.server import Daemon
@@ -41,10 +46,14 @@ class FilesService(Service):
     def __init__(self, daemon: "Daemon") -> None:
         super().__init__(daemon)
         self.files = Files(daemon.paths.state_dir / "unsaved")
+        self.reads = Reads(daemon.paths, self.files)
         self.language = Language(self.files)
         self.errors = ErrorWatch(self.files, self.language)
         self.on_edited: list[Callable[[Path], None]] = []
         """Told before an agent's edit returns. One that raises fails the call."""
+
+    def started(self) -> None:
+        self.daemon.audience.on_agent.append(self._agent_changed)
 
     def disconnected(self, caller: Caller) -> None:
         self.files.buffers.leave(caller.connection)
@@ -73,20 +82,35 @@ class FilesService(Service):
         return Nothing()
 
     @handles(buffers.READ_FILE)
-    async def read(self, params: PathParams, caller: Caller) -> FileText:
+    async def read(self, params: ReadParams, caller: Caller) -> FileText:
         path = _checked(params)
-        return FileText(text=plain(text_of(path, await self.files.current(path))))
+        data = await self.reads.read(params.session_id, path, renews=params.renews)
+        return FileText(text=plain(text_of(path, data)), is_utf8=is_utf8(data or b""))
+
+    @handles(buffers.CHANGED_SINCE_READ)
+    async def changed_since_read(self, params: SessionParams, caller: Caller) -> ChangedFiles:
+        return ChangedFiles(paths=await self.reads.news(params.session_id))
 
     @handles(buffers.WRITE_FILE)
     async def write(self, params: WriteParams, caller: Caller) -> Nothing:
         path = _checked(params)
-        await self._rewrite(params, path, lambda data: written(path, data, params.text))
+
+        def change(data: bytes | None) -> bytes:
+            self.reads.check(params.session_id, path, data)
+            return written(path, data, params.text)
+
+        await self._rewrite(params, path, change, is_whole=True)
         return Nothing()
 
     @handles(buffers.EDIT_FILE)
     async def edit(self, params: EditParams, caller: Caller) -> Nothing:
         path = _checked(params)
-        await self._rewrite(params, path, lambda data: edited(path, data, params.old, params.new))
+
+        def change(data: bytes | None) -> bytes:
+            self.reads.catch_up(params.session_id, path, data)
+            return edited(path, data, params.old, params.new)
+
+        await self._rewrite(params, path, change)
         return Nothing()
 
     @handles(buffers.APPLY_PLAN)
@@ -103,9 +127,17 @@ class FilesService(Service):
                 raise PrimeError(f"{error} These files are not yet renamed: {left}") from error
         return Nothing()
 
-    async def _rewrite(self, cell: CellParams, path: Path, change: Rewrite) -> None:
+    def _agent_changed(self, info: AgentInfo) -> None:
+        if info.state == "inactive":
+            self.reads.unload(info.session_id)
+
+    async def _rewrite(
+        self, cell: CellParams, path: Path, change: Rewrite, *, is_whole: bool = False
+    ) -> None:
         await self.errors.before_edit(cell.session_id, path)
-        await self.files.rewrite(path, change, Author(cell.session_id, cell.entry_id))
+        done = await self.files.rewrite(path, change, Author(cell.session_id, cell.entry_id))
+        if is_whole:
+            self.reads.wrote(cell.session_id, done)
         self.errors.after_edit(cell.session_id, path)
         for listener in self.on_edited:
             listener(path)

@@ -26,7 +26,9 @@ from prime_lsp.protocol.capture import (
 from prime_lsp.protocol.command import handles
 from prime_lsp.protocol.errors import PrimeError
 from prime_lsp.settings.paths import project_root
+from prime_lsp.text.decoding import is_utf8
 from prime_lsp.workspace.files import Author
+from prime_lsp.workspace.files_disk import read_disk
 from prime_lsp.workspace.merging import merge_all
 from prime_lsp.workspace.workspaces import MEGABYTE
 from prime_lsp.workspace.worktree import Difference, Isolation, owner_of, worktrees_dir
@@ -113,7 +115,9 @@ class WorktreeService(Service):
         cwd = cwd.resolve()
         top, unsaved = project_root(cwd), {}
         for path in self._files.buffers.paths():
-            if path.is_relative_to(top) and (data := await self._files.current(path)) is not None:
+            data = await self._files.current(path) if path.is_relative_to(top) else None
+            # Unsaved text comes as UTF-8, which would convert the copy of any other file.
+            if data is not None and is_utf8(read_disk(path) or b""):
                 unsaved[path] = data
         return await run_sync(self._isolation(session_id).create, cwd, unsaved)
 

@@ -38,8 +38,9 @@ async def edit(path: PathLike, old_str: str, new_str: str) -> None:
 async def write(path: PathLike, text: str) -> None:
     """Create a file and its directories, or replace all of a file's text.
 
-    An existing file keeps its line endings, BOM and mode. For part of a file use `edit`, which
-    cannot overwrite what the user has typed since you read it. For bytes use `open`.
+    An existing file keeps its line endings, BOM and mode. If someone else has changed it since you
+    last read or wrote it, this is refused until you `read` it again. For part of a file use
+    `edit`. For bytes, or an encoding other than UTF-8, use `open`.
     """
     await call("files.write", path=absolute(path), text=_text(text))
 

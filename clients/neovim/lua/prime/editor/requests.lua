@@ -29,6 +29,7 @@ return {
       text = buffers.text(buf),
       version = vim.api.nvim_buf_get_changedtick(buf),
       dirty = vim.bo[buf].modified,
+      encoding = vim.bo[buf].fileencoding ~= "" and vim.bo[buf].fileencoding or "utf-8",
     }
   end,
   ["prime/language"] = function(params)
