@@ -13,10 +13,11 @@ type Message = Pick<ChatParams, "text" | "mode" | "context">;
 export class Conversation {
   sessionId: string | undefined;
   /** What the next new session starts with. */
-  choices: Choices;
+  private pending: Choices;
   /** The events that came while a snapshot was on its way. */
   private held: Event[] | undefined;
-  private creating: Promise<unknown> | undefined;
+  /** Making a session and changing its settings, one at a time and in the user's order. */
+  private preparing: Promise<unknown> = Promise.resolve();
   private readonly switches = own(new vscode.EventEmitter<{ created: boolean }>());
   private readonly snapshots = own(new vscode.EventEmitter<Snapshot>());
   private readonly events = own(new vscode.EventEmitter<TranscriptEvent>());
@@ -33,7 +34,7 @@ export class Conversation {
     private readonly agents: AgentStore,
   ) {
     this.sessionId = state.get("session");
-    this.choices = state.get("choices", {});
+    this.pending = state.get("choices", {});
     own(server.onStale(() => void this.attach()));
     own(
       server.onEvent((event) => {
@@ -51,6 +52,11 @@ export class Conversation {
 
   get rootId(): string | undefined {
     return this.agent?.rootId;
+  }
+
+  /** What the next message runs with. Nothing is known of a session until it is attached. */
+  get choices(): Choices {
+    return this.sessionId ? (this.agent ?? {}) : this.pending;
   }
 
   requireSession(): string {
@@ -95,15 +101,15 @@ export class Conversation {
 
   /** Resolves once a session that is being made here, if any, is the open one. */
   async settled(): Promise<void> {
-    await Promise.allSettled([this.creating]);
+    await this.preparing;
   }
 
   async send(message: Message): Promise<ChatResult> {
     // A second message, sent before the first has made the session, belongs in the same one.
-    await this.settled();
-    const sending = this.deliver(message);
-    if (!this.sessionId) this.creating = sending;
-    return sending;
+    const made = await this.prepare(async () =>
+      this.sessionId ? undefined : this.deliver(message),
+    );
+    return made ?? this.deliver(message);
   }
 
   /** Send to an agent without opening it. */
@@ -119,10 +125,20 @@ export class Conversation {
     return result;
   }
 
-  async choose(choices: Choices): Promise<void> {
-    this.choices = { ...this.choices, ...choices };
-    // Wider rights are chosen for one session, and do not outlast it.
-    await this.state.update("choices", { ...this.choices, permissions: undefined });
+  /** Set it in the open session, or keep it for the one about to be made. */
+  async choose(choice: Choices, set: (sessionId: string) => Promise<unknown>): Promise<void> {
+    await this.prepare(() => (this.sessionId ? set(this.sessionId) : this.keep(choice)));
+  }
+
+  private prepare<T>(step: () => Promise<T>): Promise<T> {
+    const done = this.preparing.then(step);
+    this.preparing = Promise.allSettled([done]);
+    return done;
+  }
+
+  private async keep(choice: Choices): Promise<void> {
+    this.pending = { ...this.pending, ...choice };
+    await this.state.update("choices", this.pending);
   }
 
   private async deliver(message: Message): Promise<ChatResult> {
@@ -130,15 +146,17 @@ export class Conversation {
     const cwd = workingDirectory();
     if (!sessionId && !cwd)
       throw new Error("Open a folder first, so that the agent has somewhere to work.");
-    const target = sessionId ? { sessionId } : { cwd, ...this.choices };
+    const target = sessionId ? { sessionId } : { cwd, ...this.pending };
     const result = await this.server.call("prime.chat", {
       ...message,
       ...target,
       messageId: randomUUID(),
     });
-    if (!sessionId) this.choices.permissions = undefined;
-    if (result.sessionId && this.sessionId === sessionId)
-      await this.open(result.sessionId, !sessionId);
+    // A command such as `/help` makes no session.
+    if (!result.sessionId) return result;
+    // Permissions are chosen for one session, and do not outlast it.
+    if (!sessionId) background(this.keep({ permissions: undefined }));
+    if (this.sessionId === sessionId) await this.open(result.sessionId, !sessionId);
     return result;
   }
 

@@ -32,7 +32,7 @@ function approvals(agents: AgentStore, agent: AgentInfo): Frame["approvals"] {
 
 export function frameOf({ setup, agents, conversation, review }: Sources): Frame {
   const { agent } = conversation;
-  const { model, thinking, permissions } = agent ?? conversation.choices;
+  const { model, thinking, permissions } = conversation.choices;
   const listed = agents.children(agent?.sessionId ?? null).filter((each) => !each.archived);
   return {
     agent,

@@ -47,20 +47,15 @@ export function registerPickers(
   agents: AgentStore,
   chat: ChatView,
 ): void {
-  const current = () => conversation.agent ?? conversation.choices;
-
-  /** Set it in the open session, or keep it for the one about to be made. */
   const apply = async (choice: Choices, set: (sessionId: string) => Promise<unknown>) => {
-    if (conversation.sessionId) await set(conversation.sessionId);
-    else await conversation.choose(choice);
+    await Promise.all([conversation.choose(choice, set), chat.focus()]);
     chat.refresh();
-    await chat.focus();
   };
 
   command("pickModel", async () => {
     const listed = server.call("prime.models", {});
     const items = listed.then(({ models, default: usual }) => [
-      ...models.map(({ name, detail }) => item(name, detail, current().model ?? usual)),
+      ...models.map(({ name, detail }) => item(name, detail, conversation.choices.model ?? usual)),
       {
         label: "Another model…",
         iconPath: new vscode.ThemeIcon("edit"),
@@ -87,7 +82,7 @@ export function registerPickers(
   });
 
   command("pickThinking", async () => {
-    const thinking = await pickOne("Thinking", THINKING, current().thinking);
+    const thinking = await pickOne("Thinking", THINKING, conversation.choices.thinking);
     if (!thinking) return;
     await apply({ thinking }, (sessionId) =>
       server.call("prime.thinking", { sessionId, thinking }),
@@ -95,7 +90,7 @@ export function registerPickers(
   });
 
   command("pickPermissions", async () => {
-    const permissions = await pickOne("Permissions", PERMISSIONS, current().permissions);
+    const permissions = await pickOne("Permissions", PERMISSIONS, conversation.choices.permissions);
     if (!permissions) return;
     await apply({ permissions }, (sessionId) =>
       server.call("prime.permissions", { sessionId, permissions }),
