@@ -48,19 +48,24 @@ function contextEditor(): vscode.TextEditor | undefined {
   return fileEditor() ?? (editor?.selection.isEmpty ? undefined : editor);
 }
 
+/** Git's version of a file has the file's name, and must not pass for it. */
+function nameOf({ path, scheme }: vscode.Uri): string {
+  return ["file", "untitled"].includes(scheme) ? fileName(path) : `${fileName(path)} (${scheme})`;
+}
+
 export function activeContext(): PromptContext {
   const editor = contextEditor();
   if (!editor) return {};
   const { document, selection } = editor;
   if (document.uri.scheme === "file") return contextOf(document, selection);
-  return { texts: [{ name: fileName(document.uri.path), text: document.getText(selection) }] };
+  return { texts: [{ name: nameOf(document.uri), text: document.getText(selection) }] };
 }
 
 /** How the chat names what `activeContext` would send. */
 export function activeContextLabel(): string | undefined {
   const editor = contextEditor();
   if (!editor) return undefined;
-  const name = fileName(editor.document.uri.path);
+  const name = nameOf(editor.document.uri);
   const { isEmpty, start, end } = editor.selection;
   if (isEmpty) return name;
   const last = end.character === 0 ? end.line : end.line + 1;

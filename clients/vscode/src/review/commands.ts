@@ -4,11 +4,15 @@ import { inert } from "../inert";
 import type { Hunk, ReviewParams } from "../protocol";
 import { command, rowCommand } from "../registry";
 import type { Server } from "../server/connection";
-import { openDiff, provideOriginals } from "./diff";
+import { openDiff, ORIGINAL, provideOriginals } from "./diff";
 import type { Review } from "./store";
 
 /** A lens gives a file and a hunk, a row a file, a title bar a URI, and a key nothing. */
 type Target = vscode.Uri | { uri: vscode.Uri; hunk?: Hunk } | undefined;
+
+/** Other documents, such as git's, have a file's path too, but other text at each line. */
+const REVIEW_SCHEMES = ["file", ORIGINAL];
+const OTHER_VERSION = "This is another version of the file: open the file itself.";
 
 function fileOf(target: Target): vscode.Uri {
   const uri =
@@ -16,6 +20,7 @@ function fileOf(target: Target): vscode.Uri {
       ? target
       : (target?.uri ?? vscode.window.activeTextEditor?.document.uri);
   if (!uri) throw new Error("Open a changed file first.");
+  if (!REVIEW_SCHEMES.includes(uri.scheme)) throw new Error(OTHER_VERSION);
   return uri.with({ scheme: "file", query: "" });
 }
 
@@ -24,10 +29,14 @@ function namedHunk(target: Target): Hunk | undefined {
 }
 
 function hunkOf(review: Review, target: Target): Hunk {
-  const line = vscode.window.activeTextEditor?.selection.active.line ?? 0;
+  const named = namedHunk(target);
+  if (named) return named;
+  const editor = vscode.window.activeTextEditor;
+  if (editor && editor.document.uri.scheme !== "file") throw new Error(OTHER_VERSION);
+  const line = editor?.selection.active.line ?? 0;
   const underCursor = (hunk: Hunk) =>
     hunk.line <= line && line < hunk.line + Math.max(hunk.lineCount, 1);
-  const hunk = namedHunk(target) ?? review.file(fileOf(target))?.hunks.find(underCursor);
+  const hunk = review.file(fileOf(target))?.hunks.find(underCursor);
   if (!hunk) throw new Error("The cursor is not in a hunk: Prime: Next Hunk goes to one.");
   return hunk;
 }

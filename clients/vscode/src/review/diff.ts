@@ -6,7 +6,7 @@ import { own } from "../registry";
 import type { Server } from "../server/connection";
 import type { Review } from "./store";
 
-const ORIGINAL = "prime-original";
+export const ORIGINAL = "prime-original";
 /** Marks the empty right side of a deleted file. */
 const GONE = "gone";
 
