@@ -11,8 +11,11 @@ import { editQueued } from "./Tray";
 
 type Keys = Partial<Record<string, () => void>>;
 
+/** VS Code does not know that a view has the focus while its page has, so the binding is repeated. */
+const NEW_SESSION = navigator.userAgent.includes("Mac") ? "Cmd+n" : "Ctrl+n";
+
 function chord({ key, altKey, ctrlKey, metaKey, shiftKey }: KeyboardEvent): string {
-  const held = [(ctrlKey || metaKey) && "Ctrl", altKey && "Alt", shiftKey && "Shift"];
+  const held = [ctrlKey && "Ctrl", metaKey && "Cmd", altKey && "Alt", shiftKey && "Shift"];
   return [...held, key].filter(Boolean).join("+");
 }
 
@@ -65,6 +68,7 @@ export function Composer({ frame }: { frame: Frame }) {
   const keys = (): Keys => {
     const { chosen, items } = completions;
     const bound: Keys = { Enter: () => submit("steer"), "Alt+Enter": () => submit("follow_up") };
+    bound[NEW_SESSION] = () => run("newSession");
     if (running) bound.Escape = () => run("abort");
     if (note.value) bound.Escape = () => (note.value = undefined);
     if (!draft.value) Object.assign(bound, { ArrowLeft: () => run("showAgents"), ArrowUp: recall });

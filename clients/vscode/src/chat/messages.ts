@@ -21,6 +21,7 @@ export const ACTIONS = [
   "keepAll",
   "login",
   "manageTrust",
+  "newSession",
   "pickModel",
   "pickPermissions",
   "pickThinking",
