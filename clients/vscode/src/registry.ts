@@ -2,6 +2,7 @@
 import * as vscode from "vscode";
 import { inert } from "./inert";
 
+/** Not owned: the server writes to it until it has stopped, which is after all else is disposed. */
 export const log = vscode.window.createOutputChannel("Prime", { log: true });
 
 type Owned = vscode.ExtensionContext["subscriptions"];
@@ -10,7 +11,6 @@ let owned: Owned = [];
 
 export function setOwner(context: vscode.ExtensionContext): void {
   owned = context.subscriptions;
-  own(log);
 }
 
 /** Dispose of this when the extension is deactivated. */
@@ -54,9 +54,17 @@ export function setContext(name: string, value: unknown): void {
   void vscode.commands.executeCommand("setContext", `primeLsp.${name}`, value);
 }
 
-/** For work that the user did not ask for, whose failure belongs in the log. */
+/** A request that got no answer because the server stopped or is not running. */
+export class Disconnected extends Error {}
+
+/**
+ * For work that the user did not ask for, whose failure belongs in the log. A lost connection is
+ * no failure of that work: the next connection asks for everything again.
+ */
 export function background(work: PromiseLike<unknown>): void {
-  work.then(undefined, (error: unknown) => log.error(messageOf(error)));
+  work.then(undefined, (error: unknown) => {
+    if (!(error instanceof Disconnected)) log.error(messageOf(error));
+  });
 }
 
 /** Show what a command answered, if it said anything. */

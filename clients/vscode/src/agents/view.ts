@@ -2,7 +2,7 @@ import * as vscode from "vscode";
 import type { Conversation } from "../chat/conversation";
 import { fileName, isBusy, spent, standing } from "../format";
 import type { AgentInfo } from "../protocol";
-import { background, command, execute, own } from "../registry";
+import { background, command, Disconnected, execute, own } from "../registry";
 import { coalesce } from "../throttle";
 import { treeItem } from "../treeItem";
 import type { AgentsChange, AgentStore } from "./store";
@@ -32,6 +32,8 @@ export class AgentsView implements vscode.TreeDataProvider<string> {
   private readonly stale = new Set<string | undefined>();
   /** The rows to bring into view after that: one for each parent, the last one last. */
   private readonly wanted = new Map<string | undefined, Reveal>();
+  /** A reveal fails if its row goes, so these stay listed until it ends, even if archived. */
+  private revealing: string[] = [];
 
   constructor(
     private readonly agents: AgentStore,
@@ -65,10 +67,15 @@ export class AgentsView implements vscode.TreeDataProvider<string> {
   }
 
   async getChildren(parentId?: string): Promise<string[]> {
-    await this.agents.load(parentId ?? null);
+    try {
+      await this.agents.load(parentId ?? null);
+    } catch (error) {
+      // What is known stays listed, and the next connection brings the rest.
+      if (!(error instanceof Disconnected)) throw error;
+    }
     return this.agents
       .children(parentId ?? null)
-      .filter((agent) => this.showArchived || !agent.archived)
+      .filter((agent) => this.isShown(agent) || this.revealing.includes(agent.sessionId))
       .map((agent) => agent.sessionId);
   }
 
@@ -112,11 +119,25 @@ export class AgentsView implements vscode.TreeDataProvider<string> {
     this.wanted.clear();
     if (stale.includes(undefined)) this.changes.fire(undefined);
     else if (stale.length) this.changes.fire(stale.filter((id) => id !== undefined));
-    for (const { id, ...how } of wanted) {
-      // Revealing opens the view, which must not happen behind the user's back.
-      if (this.tree.visible && this.isListed(id)) await this.tree.reveal(id, how);
-    }
+    for (const reveal of wanted) await this.reveal(reveal);
   });
+
+  private async reveal({ id, ...how }: Reveal): Promise<void> {
+    const agent = this.agents.get(id);
+    if (!agent) return;
+    const path = [...this.agents.ancestors(agent), agent];
+    // VS Code drops one of two overlapping requests for a level, so none may wait for the server.
+    await Promise.all(path.map(({ parentId }) => this.agents.load(parentId)));
+    const listed = path.every((each) => this.isShown(this.agents.get(each.sessionId) ?? each));
+    // Revealing opens the view, which must not happen behind the user's back.
+    if (!listed || !this.tree.visible) return;
+    this.revealing = path.map(({ sessionId }) => sessionId);
+    try {
+      await this.tree.reveal(id, how);
+    } finally {
+      this.revealing = [];
+    }
+  }
 
   private want(reveal: Reveal): void {
     const parent = this.getParent(reveal.id);
@@ -124,12 +145,8 @@ export class AgentsView implements vscode.TreeDataProvider<string> {
     this.wanted.set(parent, reveal);
   }
 
-  private isListed(id: string): boolean {
-    const agent = this.agents.get(id);
-    if (!agent) return false;
-    return (
-      this.showArchived || ![agent, ...this.agents.ancestors(agent)].some((each) => each.archived)
-    );
+  private isShown(agent: AgentInfo): boolean {
+    return this.showArchived || !agent.archived;
   }
 
   private selectCurrent(): void {

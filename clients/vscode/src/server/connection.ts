@@ -1,15 +1,17 @@
 import * as vscode from "vscode";
 import {
+  ErrorCodes,
   ExecuteCommandRequest,
   LanguageClient,
   MessageType,
+  ResponseError,
   ShowMessageNotification,
   State,
 } from "vscode-languageclient/node";
 import type { StaticFeature } from "vscode-languageclient/node";
 import { inert } from "../inert";
 import type { Commands, EditorRequests, Event } from "../protocol";
-import { log, own } from "../registry";
+import { Disconnected, log, own } from "../registry";
 
 /** Tells the server that this client answers the `prime/…` requests. */
 const announcement: StaticFeature = {
@@ -20,6 +22,13 @@ const announcement: StaticFeature = {
   getState: () => ({ kind: "static" }),
   clear: () => undefined,
 };
+
+class Client extends LanguageClient {
+  /** The stock client logs a clean exit as an error. */
+  override error(...report: Parameters<LanguageClient["error"]>): void {
+    if (report[0] !== "Server process exited with code 0.") super.error(...report);
+  }
+}
 
 /** The one language client of this window, whatever the number of folders. */
 export class Server {
@@ -44,7 +53,7 @@ export class Server {
 
   async start(executable: string): Promise<void> {
     await this.stop();
-    const client = new LanguageClient(
+    const client = new Client(
       "prime",
       "Prime",
       { command: executable, args: ["serve"] },
@@ -83,10 +92,17 @@ export class Server {
     command: Name,
     params: Commands[Name]["params"],
   ): Promise<Commands[Name]["result"]> {
-    if (!this.client)
-      throw new Error("Prime's server is not running: the chat has a button that mends it.");
+    const { client } = this;
+    const stopped = "Prime's server is not running: the chat has a button that starts it.";
+    if (!client) throw new Disconnected(stopped);
     const request = { command, arguments: [params] };
-    return (await this.client.sendRequest(ExecuteCommandRequest.type, request)) as never;
+    try {
+      return (await client.sendRequest(ExecuteCommandRequest.type, request)) as never;
+    } catch (error) {
+      if (error instanceof ResponseError && error.code === ErrorCodes.PendingResponseRejected)
+        throw new Disconnected("Prime's server stopped before it answered: try again.");
+      throw client.isRunning() ? error : new Disconnected(stopped);
+    }
   }
 
   /** Call this before `start`. */
