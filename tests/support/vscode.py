@@ -12,7 +12,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from pathlib import Path
 
 import psutil
@@ -20,22 +20,22 @@ from filelock import FileLock
 from playwright.sync_api import expect, sync_playwright
 
 from support.programs import CACHE, REPOSITORY, program
-from support.vscode_window import Window
+from support.vscode_errors import EditorErrors
+from support.vscode_window import Window, kill_with_children
 from support.waiting import PATIENCE, wait_for
 
 EXTENSION = REPOSITORY / "clients" / "vscode"
 
 SETTINGS = {
-    "chat.disableAIFeatures": True,
     "editor.cursorBlinking": "solid",
     "editor.minimap.enabled": False,
     "editor.quickSuggestions": {"other": "off"},
     "extensions.ignoreRecommendations": True,
     "files.autoSave": "off",
-    "git.enabled": False,
     "prime.trace.server": "messages",
     "remote.autoForwardPorts": False,
     "security.workspace.trust.startupPrompt": "always",
+    "telemetry.telemetryLevel": "off",
     "typescript.disableAutomaticTypeAcquisition": True,
     "workbench.colorTheme": "Dark Modern",
     "workbench.enableExperiments": False,
@@ -44,6 +44,11 @@ SETTINGS = {
     "workbench.tips.enabled": False,
     "workbench.welcomePage.walkthroughs.openOnInstall": False,
 }
+
+AUTO_SAVE = {"files.autoSave": "afterDelay"}
+FORMAT_ON_SAVE = {"editor.formatOnSave": True}
+"""The probe extension formats Python files with ruff."""
+WAYS_OF_SAVING = {"by hand": {}, "auto save and format": AUTO_SAVE | FORMAT_ON_SAVE}
 
 _CHROMIUM_FLAGS = [
     "--disable-gpu",
@@ -62,8 +67,10 @@ class VsCode(ExitStack):
     def __init__(self, folder, prime, settings=None):
         super().__init__()
         self.folder = folder / "vscode"
+        self.logs = self.folder / "data" / "logs"
+        self.errors = EditorErrors(self.logs)
         self._prime = prime
-        self._settings = SETTINGS | (settings or {})
+        self.settings = SETTINGS | (settings or {})
 
     def __enter__(self):
         with ExitStack() as stack:
@@ -86,7 +93,7 @@ class VsCode(ExitStack):
     def _start_server(self, stack):
         extensions, data = self.folder / "extensions", self.folder / "data"
         machine = {"prime.serverPath": self._prime.command}
-        for scope, settings in (("User", self._settings), ("Machine", machine)):
+        for scope, settings in (("User", self.settings), ("Machine", machine)):
             (data / scope).mkdir(parents=True)
             (data / scope / "settings.json").write_text(json.dumps(settings))
         shutil.copytree(Path(__file__).with_name("vscode_probe"), extensions / "probe")
@@ -116,6 +123,7 @@ class VsCode(ExitStack):
         return self._prime.env | {
             "PATH": os.pathsep.join(map(str, path)),
             "EXTENSIONS_GALLERY": "{}",
+            "PROBE_RUFF": str(ours / "ruff"),
             "PROBE_SOCKETS": str(self.sockets),
         }
 
@@ -132,7 +140,5 @@ def _run(command, **options):
 
 def _end(server):
     """Extension hosts outlive the browser, and would outlive their server too."""
-    for process in [server, *server.children(recursive=True)]:
-        with suppress(psutil.NoSuchProcess):
-            process.kill()
+    kill_with_children(server)
     server.wait()

@@ -1,8 +1,10 @@
 """One VS Code window. It is worked by keys and clicks; a small extension reads its state."""
 
+import os
 import re
 from contextlib import suppress
 from urllib.parse import urlencode
+from uuid import uuid4
 
 import httpx
 import psutil
@@ -11,9 +13,23 @@ from playwright.sync_api import expect
 from support.waiting import PATIENCE, wait_for
 
 
+def kill_with_children(parent):
+    """A daemon is spared: it has a session of its own, and is meant to outlive the editor."""
+    with suppress(psutil.NoSuchProcess, ProcessLookupError):
+        parent.suspend()  # So that it starts nothing more.
+        for child in parent.children():
+            with suppress(ProcessLookupError):
+                if os.getsid(child.pid) == os.getsid(parent.pid):
+                    kill_with_children(child)
+        parent.kill()
+
+
 class Window:
     def __init__(self, code, opened, trusted=True, size=(1400, 850), scale=1):
         self._sockets = code.sockets
+        self._logs = code.logs
+        self._usual = code.settings
+        self._settings = {}
         is_folder = opened.is_dir()
         self.folder = opened if is_folder else opened.parent
         self._context = code.browser.new_context(
@@ -22,6 +38,7 @@ class Window:
             permissions=["clipboard-read", "clipboard-write"],
         )
         self._context.set_default_timeout(PATIENCE * 1000)
+        code.errors.watch(self._context)
         self.page = self._context.new_page()
         self.keys = self.page.keyboard
         self.chat = self.page.frame_locator(
@@ -63,13 +80,22 @@ class Window:
         return self
 
     def __exit__(self, *_):
-        self.kill()
+        try:
+            self.flush_logs()
+        finally:
+            self.kill()
+
+    def flush_logs(self):
+        """Wait for what has been logged so far. One thread writes all of a host's logs in order."""
+        mark = uuid4().hex
+        self.api("mark => log.info(mark)", mark)
+        logs = "*/exthost*/prime-lsp-tests.probe/Probe.log"
+        wait_for(lambda: any(mark in log.read_text() for log in self._logs.glob(logs)), "the logs")
+        self.page.evaluate("0")
 
     def kill(self):
-        """End the window and its language server, with no chance to say goodbye."""
-        with suppress(psutil.NoSuchProcess):
-            for process in [self.host, *self.servers()]:
-                process.kill()
+        """End the window and its language servers, with no chance to say goodbye."""
+        kill_with_children(self.host)
         self._probe.close()
         self._context.close()
 
@@ -98,7 +124,20 @@ class Window:
         self.api("async (...all) => void await vscode.commands.executeCommand(...all)", name, *args)
 
     def configure(self, name, value):
-        self.api("(k, v) => vscode.workspace.getConfiguration().update(k, v, true)", name, value)
+        """Set a user setting. None removes it."""
+        update = "(k, v) => vscode.workspace.getConfiguration().update(k, v ?? undefined, true)"
+        self.api(update, name, value)
+
+    def use_settings(self, settings):
+        """Apply these user settings, and take back those of the previous call."""
+        for name in self._settings | settings:
+            if self._settings.get(name) != settings.get(name):
+                self.configure(name, settings.get(name, self._usual.get(name)))
+        self._settings = settings
+
+    @property
+    def auto_saves(self):
+        return "files.autoSave" in self._settings
 
     def open(self, name, line=0, column=0):
         """Show a file in a tab of its own, with the focus and the cursor in it."""
@@ -128,6 +167,9 @@ class Window:
             str(self.folder / name),
         )
 
+    def lenses(self, title):
+        return self.editor.locator(".codelens-decoration a", has_text=title)
+
     def tabs(self):
         return self.api(
             "() => vscode.window.tabGroups.all.flatMap(group => group.tabs.map(tab => tab.label))"
@@ -148,16 +190,29 @@ class Window:
     # As a user
 
     def type_into(self, name, text, line=0, column=0):
+        """Type, and with auto save on, wait until that has saved the text."""
         self.open(name, line, column)
         self.keys.type(text)
         wait_for(lambda: text in self.text(name).replace("\r", ""), "the typed text")
+        if self.auto_saves:
+            self.wait_until_saved(lambda: not self.is_dirty(name))
 
     def save(self, name):
         """Ctrl+S, which must go through with no warning."""
         self.open(name)
+        self.api("""() => {
+            globalThis.saved = false;
+            const listener = vscode.workspace.onDidSaveTextDocument(() => {
+                globalThis.saved = true;
+                listener.dispose();
+            });
+        }""")
         self.keys.press("Control+s")
+        self.wait_until_saved(lambda: self.api("() => globalThis.saved"))
+
+    def wait_until_saved(self, saved):
         failure = self.notifications.filter(has_text="Failed to save")
-        wait_for(lambda: not self.is_dirty(name) or failure.count(), "the save")
+        wait_for(lambda: saved() or failure.count(), "the save")
         assert not failure.count(), failure.inner_text()
 
     def palette(self, title):
@@ -195,6 +250,13 @@ class Window:
         """A button of the chat."""
         return self.chat.get_by_role("button", name=name, exact=True)
 
+    def choose(self, picker, choice):
+        """Use one of the pickers under the message box."""
+        self.chat.get_by_role("button", name=f"{picker}: ").click()
+        self.pick(choice)
+        expect(self.button(f"{picker}: {choice}")).to_be_visible()
+        expect(self.box).to_be_focused()
+
     def send(self, text, key="Enter"):
         self.box.fill(text)
         self.box.press(key)
@@ -225,7 +287,12 @@ class Window:
             await run("workbench.action.closeAllEditors");
             await run("notifications.clearAll");
             await run("primeLsp.agents.focus");
-            await run("primeLsp.newSession");
+            await run("primeLsp.chat.focus");
         }""")
+        # The command's request for the focus arrives late, and would take it from a test's editor.
+        # From a button, nothing else moves it to the box.
+        self.chat.locator(".picker").first.focus()
+        self.command("primeLsp.newSession")
         expect(self.chat.get_by_role("navigation")).to_have_count(0)
+        expect(self.box).to_be_focused()
         self.box.fill("")

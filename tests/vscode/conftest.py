@@ -1,6 +1,5 @@
 """The tests here share one code-server, one daemon and one window, which is cleared for each."""
 
-import shutil
 import threading
 from contextlib import ExitStack, closing, contextmanager
 from functools import partial
@@ -9,6 +8,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from support.leftovers import check_no_process
 from support.model import ModelServer
 from support.prime import Prime
 from support.vscode import VsCode
@@ -40,8 +40,14 @@ def _editor(folder):
         prime.env["HF_ENDPOINT"] = hub
         # Not a plugin, or the server might put an editor's questions to it.
         prime.client = prime.lsp({"general": {}})
+        prime.git("init", "-q")
+        prime.git("commit", "-q", "--allow-empty", "-m", "Start")
+        prime.git("tag", "start")
         with VsCode(folder, prime) as code, code.window(prime.project) as window:
             yield SimpleNamespace(folder=folder, prime=prime, code=code, window=window)
+        prime.skip_log()  # Each test has checked its own part.
+    check_no_process(folder)
+    code.errors.check()
 
 
 @pytest.fixture
@@ -68,16 +74,41 @@ def code(_shared):
 
 
 @pytest.fixture
-def prime(_shared, model):
-    """The window's installation, with a new model, an empty project and no session on show."""
+def settings():
+    """The user's settings, beyond the usual ones. A test or a module can override this."""
+    return {}
+
+
+@pytest.fixture
+def prime(_shared, model, settings):
+    """The window's installation, with a new model, an empty repository and no session on show."""
     installation = Prime(_shared.folder, model, sharing=_shared.prime)
     _shared.window.reset()
-    for path in installation.project.iterdir():
-        shutil.rmtree(path) if path.is_dir() else path.unlink()
+    _shared.window.use_settings(settings)
+    installation.git("reset", "-q", "--hard", "start")
+    installation.git("clean", "-qffdx")
     yield installation
     for agent in installation.client("prime.agents")["agents"]:
-        installation.client("prime.archive", sessionId=agent["sessionId"])
-    assert "Traceback" not in installation.daemon_log(), installation.daemon_log()
+        for command in ("prime.stop", "prime.archive"):
+            installation.client(command, sessionId=agent["sessionId"])
+    try:
+        with closing(installation):
+            _shared.window.flush_logs()
+            _shared.code.errors.check()
+    except AssertionError as error:  # It would pass for the failure that an xfail mark expects.
+        pytest.fail(str(error))
+
+
+@pytest.fixture
+def repository(prime):
+    """Makes another repository beside the project."""
+
+    def make(name):
+        folder = prime.project.parent / name
+        prime.git("init", "-q", str(folder))
+        return folder
+
+    return make
 
 
 @pytest.fixture

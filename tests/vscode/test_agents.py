@@ -101,6 +101,7 @@ def test_a_session_is_compacted_from_its_row(window, model, prime):
     prime.client("prime.rename", sessionId=session, name="Long")
     window.row("Agents", "Long").click()
     window.expect_reply("answer 39")
+    expect(window.box).to_be_focused()
 
     window.act(window.row("Agents", "Long"), "Compact Session")
 
@@ -163,8 +164,8 @@ def test_a_refused_name_comes_back_with_the_reason(window, model):
     model.script(cell("for n in 'ab': await rlm('Work', name=n * 3)"), "Delegated.", when="Lead.")
     model.respond("Noted.")
     window.send("Lead.")
-    window.expect_reply("Noted.")
-    expect(window.row("Agents", "Lead., idle")).to_be_visible()
+    for name in ("aaa", "bbb", "Lead."):
+        expect(window.row("Agents", f"{name}, idle")).to_be_visible()
 
     window.act(window.row("Agents", "aaa"), "Rename Session...")
     window.answer("Rename", "bbb")

@@ -14,9 +14,10 @@ from support.neovim import Neovim
 from support.waiting import is_alive, wait_for
 
 
-def test_a_new_window_sees_all_of_a_turn_during_which_the_last_was_killed(code, model, prime):
-    folder = prime.project.with_name("killed")
-    folder.mkdir()
+def test_a_new_window_sees_all_of_a_turn_during_which_the_last_was_killed(
+    code, model, prime, repository
+):
+    folder = repository("killed")
     (folder / "a.txt").write_text("old\n")
     held = Hold(cell("await edit('a.txt', 'old', 'new')"))
     model.script(cell("print('before')"), held, "Finished alone.")
@@ -40,7 +41,8 @@ def test_a_new_window_sees_all_of_a_turn_during_which_the_last_was_killed(code, 
         expect(second.chat.get_by_label("Changes to review")).to_contain_text("1 file changed")
 
 
-def test_the_chat_goes_on_when_the_language_server_is_killed(window, model):
+def test_the_chat_goes_on_when_the_language_server_is_killed(window, model, code):
+    code.errors.expect("exited with signal SIGKILL")
     model.script(held := Hold("Still here."), "Done.")
     window.send("Wait.")
     wait_for(held.reached.is_set, "the request")

@@ -41,6 +41,22 @@ def test_the_chat_command_focuses_the_box_and_enter_sends(window, model, prime):
     expect(window.box).to_have_value("")
 
 
+def test_our_keys_work_beside_vs_codes_own_chat(window, model):
+    model.script("Done.")
+    window.ask("First.")
+    window.keys.press("Control+Alt+i")
+    theirs = window.page.locator(".interactive-input-part .monaco-editor").first
+    expect(theirs).to_have_class(re.compile(r"\bfocused\b"))
+
+    window.keys.press("Control+Alt+p")
+    expect(window.box).to_be_focused()
+    window.expect_reply("Done.")
+    window.keys.press("Control+n")
+
+    expect(window.chat.get_by_label("Recent sessions")).to_contain_text("First.")
+    assert window.tabs() == []
+
+
 def test_a_reply_streams_as_markdown_with_highlighted_code_and_folded_reasoning(window, model):
     text = (
         "Use **this**:\n\n```python\ndef f():\n    return 1\n```\n\n" + "More. " * 12 + "The end."
@@ -241,9 +257,7 @@ def test_the_pickers_set_model_thinking_and_permissions_and_usage_shows(window, 
     expect(window.chat.get_by_label("Usage")).to_contain_text("25% of context50K tokens")
 
     for picker, choice in (("Model", "lab/other"), ("Thinking", "high"), ("Permissions", "plan")):
-        window.chat.get_by_role("button", name=f"{picker}: ").click()
-        window.pick(choice)
-        expect(window.button(f"{picker}: {choice}")).to_be_visible()
+        window.choose(picker, choice)
     window.ask("Second.")
 
     assert model.requests[1].body["model"] == "other"
@@ -267,7 +281,7 @@ def test_an_approval_is_asked_inline_and_can_be_given_or_refused(window, model, 
     window.keys.press("Enter")
 
     window.expect_reply("Done.")
-    assert [path.name for path in prime.project.iterdir()] == ["yes"]
+    assert prime.git("status", "--short") == "?? yes\n"
     assert "One is enough" in model.requests[-1].last
 
 
@@ -339,7 +353,8 @@ def test_hostile_markdown_stays_text(window, model, source):
     assert not [visit for visit in model.visits if "." in visit.path or visit.path == "/frame"]
 
 
-def test_the_page_may_load_and_run_nothing_from_outside(window, model):
+def test_the_page_may_load_and_run_nothing_from_outside(window, model, code):
+    code.errors.expect("Content Security Policy")
     attempts = """async (body, origin) => {
         const blocked = [];
         await new Promise((resolve) => {

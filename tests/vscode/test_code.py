@@ -17,6 +17,8 @@ def broken(window, prime):
 
 
 def choose_action(window, title):
+    # VS Code drops the key's request if the light bulb's own request starts after it.
+    expect(window.editor.locator(".lightBulbWidget, [class*='gutter-lightbulb']")).to_be_visible()
     window.keys.press("Control+.")
     action = window.page.locator(".action-widget .monaco-list-row", has_text=title)
     expect(action).to_be_visible()

@@ -96,9 +96,8 @@ def test_a_local_model_is_downloaded_once_the_user_has_seen_its_size(window, pri
     assert weights.stat().st_size == 3_000_000
 
 
-def test_nothing_starts_until_the_workspace_is_trusted(code, model, prime):
-    folder = prime.project.with_name("stranger")
-    folder.mkdir()
+def test_nothing_starts_until_the_workspace_is_trusted(code, model, repository):
+    folder = repository("stranger")
     model.script("Done.")
 
     with code.window(folder, trusted=False) as window:
@@ -114,12 +113,11 @@ def test_nothing_starts_until_the_workspace_is_trusted(code, model, prime):
 
 
 def test_folders_share_one_server_and_a_linked_folder_is_reviewed_by_its_own_name(
-    code, model, prime
+    code, model, prime, repository
 ):
     top = prime.project.with_name("several")
     for name in ("front", "real"):
-        (top / name).mkdir(parents=True)
-        (top / name / "a.txt").write_text("old\n")
+        (repository(f"several/{name}") / "a.txt").write_text("old\n")
     (top / "back").symlink_to("real")
     workspace = top / "both.code-workspace"
     workspace.write_text(json.dumps({"folders": [{"path": "front"}, {"path": "back"}]}))
@@ -133,5 +131,5 @@ def test_folders_share_one_server_and_a_linked_folder_is_reviewed_by_its_own_nam
 
         assert len(window.servers()) == 1
         assert (window.text("front/a.txt"), window.text("back/a.txt")) == ("old\n", "new\n")
-        window.editor.locator(".codelens-decoration a", has_text="Undo").click()
+        window.lenses("Undo").click()
         window.wait_for_text("back/a.txt", "old\n")

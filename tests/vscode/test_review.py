@@ -4,59 +4,64 @@ import pytest
 from playwright.sync_api import expect
 
 from support.model import cell
+from support.vscode import FORMAT_ON_SAVE, WAYS_OF_SAVING
 from support.waiting import wait_for
 
-BEFORE = "".join(f"line {number}\n" for number in range(1, 13))
-AFTER = BEFORE.replace("line 2\n", "second\n").replace("line 11\n", "eleventh\n")
+BEFORE = "".join(f"line={number}\n" for number in range(1, 13))
+"""The formatter would put spaces in every line."""
+AFTER = BEFORE.replace("line=2\n", "second\n").replace("line=11\n", "eleventh\n")
+
+
+@pytest.fixture(scope="module", params=WAYS_OF_SAVING)
+def settings(request):
+    return WAYS_OF_SAVING[request.param]
 
 
 @pytest.fixture
 def changed(window, model, prime):
     """Two hunks in an open file, made by `edit()` and by the shell; a new file; a deleted one."""
-    (prime.project / "list.txt").write_text(BEFORE)
+    (prime.project / "list.py").write_text(BEFORE)
     (prime.project / "old.txt").write_text("bygone\n")
-    window.open("list.txt")
+    prime.git("add", "-A")
+    prime.git("commit", "-qm", "Lists")
+    window.open("list.py")
     model.script(
-        cell("await edit('list.txt', 'line 2\\n', 'second\\n')"),
-        cell("!sed -i 's/line 11/eleventh/' list.txt; echo fresh > new.txt; rm old.txt"),
+        cell("await edit('list.py', 'line=2\\n', 'second\\n')"),
+        cell("!sed -i 's/line=11/eleventh/' list.py; echo fresh > new.txt; rm old.txt"),
         "Done.",
     )
     window.ask("Change them.")
-    expect(lenses(window, "Keep")).to_have_count(2)
+    expect(window.lenses("Keep")).to_have_count(2)
     return prime.project
-
-
-def lenses(window, title):
-    return window.editor.locator(".codelens-decoration a", has_text=title)
 
 
 def test_changed_files_are_listed_and_open_in_the_diff_editor(window, changed):
     expect(window.view("Changes").get_by_role("treeitem")).to_have_text(
-        ["list.txt+2 −2", "new.txt+1 · created", "old.txt−1 · deleted"]
+        ["list.py+2 −2", "new.txt+1 · created", "old.txt−1 · deleted"]
     )
     expect(window.status).to_contain_text("3 files to review")
     diff = window.page.locator(".monaco-diff-editor")
 
-    window.row("Changes", "list.txt").click()
-    expect(diff.locator(".editor.original")).to_contain_text("line 11")
+    window.row("Changes", "list.py").click()
+    expect(diff.locator(".editor.original")).to_contain_text("line=11")
     expect(diff.locator(".editor.modified")).to_contain_text("eleventh")
     window.button("Changes in old.txt").click()
     expect(diff.locator(".editor.original")).to_contain_text("bygone")
 
 
 def test_one_hunk_is_kept_and_another_undone_around_the_users_typing(window, changed):
-    window.type_into("list.txt", "mine\nmine too\n", line=5)
+    window.type_into("list.py", "mine\nmine_too\n", line=5)
 
-    lenses(window, "Keep").first.click()
-    expect(lenses(window, "Keep")).to_have_count(1)
-    lenses(window, "Undo").click()
+    window.lenses("Keep").first.click()
+    expect(window.lenses("Keep")).to_have_count(1)
+    window.lenses("Undo").click()
 
-    expect(lenses(window, "Keep")).to_have_count(0)
-    text = BEFORE.replace("line 2\n", "second\n").replace("line 6", "mine\nmine too\nline 6")
-    assert window.text("list.txt") == (changed / "list.txt").read_text() == text
-    expect(window.row("Changes", "list.txt")).to_have_count(0)
-    window.type_into("list.txt", "later ")
-    window.save("list.txt")
+    expect(window.lenses("Keep")).to_have_count(0)
+    text = BEFORE.replace("line=2\n", "second\n").replace("line=6", "mine\nmine_too\nline=6")
+    assert window.text("list.py") == (changed / "list.py").read_text() == text
+    expect(window.row("Changes", "list.py")).to_have_count(0)
+    window.type_into("list.py", "later_")
+    window.save("list.py")
 
 
 def test_keys_go_from_hunk_to_hunk_across_files_and_undo_one(window, changed):
@@ -64,20 +69,20 @@ def test_keys_go_from_hunk_to_hunk_across_files_and_undo_one(window, changed):
         window.keys.press(f"Control+Alt+{key}")
         wait_for(lambda: window.cursor() == place, place)
 
-    window.open("list.txt")
-    step("j", ["list.txt", 1, 0])
-    step("j", ["list.txt", 10, 0])
+    window.open("list.py")
+    step("j", ["list.py", 1, 0])
+    step("j", ["list.py", 10, 0])
     step("j", ["new.txt", 0, 0])
-    step("k", ["list.txt", 10, 0])
+    step("k", ["list.py", 10, 0])
     window.keys.press("Control+Alt+u")
 
-    window.wait_for_text("list.txt", BEFORE.replace("line 2\n", "second\n"))
+    window.wait_for_text("list.py", BEFORE.replace("line=2\n", "second\n"))
 
 
 def test_a_comment_on_a_hunk_reaches_the_agent(window, model, changed):
     model.script("Noted.")
 
-    lenses(window, "Comment").last.click()
+    window.lenses("Comment").last.click()
     window.answer("Comment", "Use digits.")
 
     window.expect_reply("Noted.")
@@ -87,36 +92,90 @@ def test_a_comment_on_a_hunk_reaches_the_agent(window, model, changed):
 
 def test_all_changes_are_undone_redone_and_kept(window, changed):
     def files():
-        return {path.name: path.read_text() for path in changed.iterdir()}
+        return {path.name: path.read_text() for path in changed.iterdir() if path.is_file()}
 
     window.button("Undo all").click()
     expect(window.view("Changes")).to_contain_text("No changes to review.")
-    assert files() == {"list.txt": BEFORE, "old.txt": "bygone\n"}
-    assert window.text("list.txt") == BEFORE
+    assert files() == {"list.py": BEFORE, "old.txt": "bygone\n"}
+    assert window.text("list.py") == BEFORE
 
     window.palette("Prime: Redo Undone Changes")
-    expect(lenses(window, "Keep")).to_have_count(2)
+    expect(window.lenses("Keep")).to_have_count(2)
     window.button("Keep all").click()
 
     expect(window.view("Changes")).to_contain_text("No changes to review.")
-    expect(lenses(window, "Keep")).to_have_count(0)
-    assert files() == {"list.txt": AFTER, "new.txt": "fresh\n"}
+    expect(window.lenses("Keep")).to_have_count(0)
+    assert files() == {"list.py": AFTER, "new.txt": "fresh\n"}
 
 
 def test_undoing_a_hunk_that_the_user_has_edited_is_refused(window, changed):
-    window.type_into("list.txt", "very ", line=1)
+    window.type_into("list.py", "very_", line=1)
 
-    lenses(window, "Undo").first.click()
+    window.lenses("Undo").first.click()
 
-    expect(window.notifications).to_contain_text("list.txt")
-    assert window.text("list.txt") == AFTER.replace("second", "very second")
+    expect(window.notifications).to_contain_text("list.py")
+    assert window.text("list.py") == AFTER.replace("second", "very_second")
 
 
 def test_one_file_is_kept_and_another_undone_from_their_rows(window, changed):
-    window.act(window.row("Changes", "list.txt"), "Keep Changes in File")
-    expect(window.row("Changes", "list.txt")).to_have_count(0)
+    window.act(window.row("Changes", "list.py"), "Keep Changes in File")
+    expect(window.row("Changes", "list.py")).to_have_count(0)
     window.act(window.row("Changes", "old.txt"), "Undo Changes in File")
 
     expect(window.view("Changes").get_by_role("treeitem")).to_have_text(["new.txt+1 · created"])
-    assert (changed / "list.txt").read_text() == AFTER
+    assert (changed / "list.py").read_text() == AFTER
     assert (changed / "old.txt").read_text() == "bygone\n"
+
+
+@pytest.mark.parametrize("settings", [{}], ids=["by hand"])
+def test_gits_version_of_a_file_is_not_taken_for_the_file(window, changed):
+    undo_file = window.page.locator(".editor-actions").get_by_label("Undo Changes in File")
+    expect(undo_file).to_be_visible()
+
+    window.command("git.refresh")
+    window.command("git.openHEADFile")
+    expect(window.editor).to_contain_text("line=11")
+    window.keys.press("ArrowDown")
+    wait_for(lambda: window.cursor() == ["list.py", 1, 0], "the cursor")
+    window.command("primeLsp.undoHunk")
+
+    assert (changed / "list.py").read_text() == AFTER
+    expect(window.notifications).to_contain_text("another version")
+    expect(undo_file).to_have_count(0)
+    window.keys.press("Shift+End")
+    expect(window.button("Send list.py (git):2 with the message")).to_be_visible()
+
+
+@pytest.mark.xfail(
+    strict=True,
+    raises=AssertionError,
+    reason="An undo from the diff is saved with format on save, which reformats the file",
+)
+@pytest.mark.parametrize("settings", [FORMAT_ON_SAVE], ids=["format"])
+def test_an_undo_from_the_diff_brings_back_the_exact_bytes(window, changed):
+    window.row("Changes", "list.py").click()
+    expect(window.page.locator(".monaco-diff-editor .editor.original")).to_contain_text("line=11")
+
+    window.page.locator(".editor-actions").get_by_label("Undo Changes in File").click()
+
+    expect(window.row("Changes", "list.py")).to_have_count(0)
+    assert (changed / "list.py").read_text() == BEFORE
+
+
+@pytest.mark.xfail(
+    strict=True,
+    raises=AssertionError,
+    reason="An edit in a background tab is formatted, and that counts as the user's later edit",
+)
+@pytest.mark.parametrize("settings", [FORMAT_ON_SAVE], ids=["format"])
+def test_an_edit_in_a_background_tab_is_undone_to_the_exact_bytes(window, model, prime):
+    for name in ("list.py", "other.py"):
+        (prime.project / name).write_text(BEFORE)
+        window.open(name)
+    model.script(cell("await edit('list.py', 'line=2', 'second=2')"), "Done.")
+    window.ask("Change it.")
+    expect(window.row("Changes", "list.py")).to_be_visible()
+
+    window.command("primeLsp.undoAll")
+
+    assert (prime.project / "list.py").read_text() == BEFORE
