@@ -96,8 +96,8 @@ def test_the_sdk_is_not_imported_with_the_worker_or_the_kernel(warm):
     assert warm.cells("import sys\n'mcp' in sys.modules") == ["False"]
     assert "MCP" not in warm.model.requests[0].system
     probe = (
-        "import sys; from prime_lsp.daemon import service, worker\n"
-        "worker.preload(); service.service_types(); print('mcp' in sys.modules)"
+        "import sys; import prime_lsp.daemon.app; from prime_lsp.worker import main\n"
+        "main.preload(); print('mcp' in sys.modules)"
     )
     assert subprocess.check_output([sys.executable, "-c", probe], text=True) == "False\n"
 

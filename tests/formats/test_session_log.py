@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from prime_lsp.agent.feature import feature_types
+import prime_lsp.worker.app  # noqa: F401 - it imports every kind of record
 from prime_lsp.protocol.log import Custom, LogEntry, Record
 from prime_lsp.sessions.log import SessionLog, record_in
 from support.logs import next_request
@@ -14,7 +14,6 @@ pytestmark = pytest.mark.quick
 
 
 def test_every_line_and_record_is_understood():
-    feature_types()
     kinds = {kind.custom_type: kind for kind in Record.__subclasses__()}
     log = SessionLog.open(EXAMPLE)
     assert len(log.entries) == len(EXAMPLE.read_bytes().splitlines()) - 1

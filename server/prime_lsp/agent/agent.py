@@ -1,66 +1,86 @@
 """One loaded session: its parts, and the ways in which the outside reaches it."""
 
+import functools
 import logging
 import time
 from collections.abc import Awaitable, Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar, cast
+from types import MethodType
+from typing import Any, cast
 
 import anyio
-from pydantic import ValidationError
+from pydantic import ValidationError, validate_call
 
-from prime_lsp.agent.cells import Cell
-from prime_lsp.agent.feature import Feature, feature_types, find_kernel_call
+from prime_lsp.agent.cell_results import Cell
 from prime_lsp.agent.feed import Feed
+from prime_lsp.agent.hooks import Hooks
 from prime_lsp.agent.inbox import Inbox
 from prime_lsp.agent.model import AgentModel
 from prime_lsp.agent.prompt import Prompt
 from prime_lsp.agent.rights import Rights
-from prime_lsp.agent.turns import Turns
+from prime_lsp.agent.shared import Relations, Shared
+from prime_lsp.agent.turn_state import TurnState
 from prime_lsp.agent.vitals import Vitals
-from prime_lsp.kernel.kernel import Kernel
-from prime_lsp.protocol.agents import AgentInfo, QueuedPrompt
+from prime_lsp.protocol.agents import AgentInfo, AgentState, QueuedPrompt
+from prime_lsp.protocol.command import Command, P, R
 from prime_lsp.protocol.errors import PrimeError, explain_invalid
-from prime_lsp.protocol.log import Notice, Queued
+from prime_lsp.protocol.log import Notice, Queued, TurnEnded
 from prime_lsp.protocol.messages import Text, text_of
 from prime_lsp.sessions.context import Conversation
 from prime_lsp.sessions.log import SessionLog
 from prime_lsp.settings.config import Config
 
-if TYPE_CHECKING:
-    from prime_lsp.agent.family import Family
-
-F = TypeVar("F", bound=Feature)
-
 logger = logging.getLogger(__name__)
 
 
+@functools.cache
+def _with_checked_arguments(function: Callable[..., Any]) -> Callable[..., Any]:
+    return validate_call(function)
+
+
 class Agent:
-    def __init__(self, family: "Family", log: SessionLog) -> None:
-        self.family = family
-        self.paths = family.paths
+    def __init__(
+        self,
+        log: SessionLog,
+        shared: Shared,
+        relations: Relations,
+        run_turn: Callable[["Agent", bool], Awaitable[TurnEnded]],
+    ) -> None:
         self.log = log
+        self.shared = shared
+        self.relations = relations
+        self.paths = shared.paths
         self.id = log.header.id
         self.parent_id = log.header.parent_id
         self.cwd = Path(log.header.cwd)
-        self.vitals = Vitals(log)
-        self.feed = Feed(log, family.daemon.publish, self.describe)
-        self.inbox = Inbox(log, self._inbox_changed)
-        self.conversation = Conversation(log)
-        self.model = AgentModel(self)
-        self.prompt = Prompt(self)
-        self.rights = Rights(self)
-        self.kernel = Kernel(self.rights.kernel_spec(), self._answer_kernel, family.tasks)
-        self.turn = Turns(self)
+        self.hooks = hooks = Hooks()
+        self.commands: dict[str, tuple[Command[Any, Any], Callable[[Any], Awaitable[Any]]]] = {}
+        self.kernel_calls: dict[str, Callable[..., Awaitable[Any]]] = {}
+        """Methods that answer `bridge.call(name, ...)` from this agent's own kernel.
+
+        Their arguments are checked against their annotations, and they return plain JSON values.
+        """
         self.boundary = anyio.Lock(fast_acquire=True)
         """The loop holds it from a boundary until that reply's cells have run.
 
         Take it to act between two model calls, or at once when the agent is idle. Hooks and calls
         from the kernel must not: the loop holds it for them.
         """
+        self.vitals = Vitals(log)
+        self.feed = feed = Feed(log, shared.publish, self.describe)
+        self.inbox = inbox = Inbox(log, self._inbox_changed)
+        self.conversation = Conversation(log)
+        loop = functools.partial(run_turn, self)
+        self.turn = TurnState(log, inbox, feed, hooks, self.boundary, shared, relations, loop)
+        self.rights = Rights(log, feed, shared, relations)
+        self.kernel = shared.kernels(self.rights.kernel_spec(), self._answer_kernel)
+        self.prompt = Prompt(log, hooks, self.kernel)
+        self.model = AgentModel(
+            log, self.conversation, self.prompt, inbox, feed, self.turn, shared, relations
+        )
+        hooks.aborted.append(self.model.stop_waiting)
         self.cell: Cell | None = None
         """The one that is running."""
-        self.activity: str | None = None
         self.used_at = time.monotonic()
         self.jobs = 0
         """Commands and background work under way, which keep it loaded."""
@@ -68,40 +88,30 @@ class Agent:
         """Those of the jobs that only wait for the others."""
         self.closed = False
         self._scopes: set[anyio.CancelScope] = set()
-        self._features = {kind: kind(self) for kind in feature_types()}
-        self.features = list(self._features.values())
 
     @property
     def config(self) -> Config:
-        return self.family.config
+        return self.shared.config
 
-    def feature(self, kind: type[F]) -> F:
-        return cast(F, self._features[kind])
+    @property
+    def name(self) -> str:
+        return self.vitals.name or "New session"
 
-    def post(self, message: Queued) -> None:
-        """It is in the log when this returns. A message whose id is known already is dropped."""
-        if self.inbox.knows(message.id):
-            return
-        if self.turn.running:
-            self.inbox.add(message)
-            self.turn.wake(message)
-        elif message.quiet:
-            self.inbox.deliver_at_once(message)
-        else:
-            self.turn.start(message)
+    @property
+    def state(self) -> AgentState:
+        return "inactive" if self.closed else "running" if self.turn.running else "idle"
+
+    def answer(self, command: Command[P, R], handler: Callable[[P], Awaitable[R]]) -> None:
+        self.commands[command.name] = (command, handler)
 
     def tell(self, origin: str, title: str, text: str, **options: Any) -> None:
         """Post a message that is not the user's. `options` are further fields of `Queued`."""
-        self.post(Queued(origin=origin, content=[Text(text=f"[{title}]\n{text}")], **options))
+        content = [Text(text=f"[{title}]\n{text}")]
+        self.turn.post(Queued(origin=origin, content=[*content], **options))
 
     def notify(self, text: str, *, is_error: bool = False) -> None:
         """Show the user something that the model does not see."""
         self.log.record(Notice(text=text, is_error=is_error))
-
-    def set_activity(self, activity: str | None) -> None:
-        if activity != self.activity:
-            self.activity = activity
-            self.feed.changed()
 
     def spawn(self, work: Callable[[], Awaitable[None]], *, timer: bool = False) -> None:
         """Run `work` beside the conversation until it ends or the agent is unloaded.
@@ -121,9 +131,9 @@ class Agent:
             finally:
                 self._scopes.discard(scope)
                 self.jobs -= not timer
-                self.family.changed()
+                self.shared.changed()
 
-        self.family.tasks.start_soon(run)
+        self.shared.tasks.start_soon(run)
 
     def leaf_moved(self) -> None:
         self.model.follow_branch()
@@ -133,16 +143,18 @@ class Agent:
         self.feed.changed()
 
     def describe(self) -> AgentInfo:
+        """For clients. Nothing in the worker reads it back."""
         info = AgentInfo(
             session_id=self.id,
-            name=self.vitals.name or "New session",
-            state="inactive" if self.closed else "running" if self.turn.running else "idle",
+            name=self.name,
+            state=self.state,
             parent_id=self.parent_id,
-            root_id=self.family.root_id,
+            root_id=self.shared.root_id,
             cwd=str(self.cwd),
-            activity=self.activity,
-            outcome=self.vitals.outcome,
-            waiting=self.vitals.waiting,
+            activity=self.turn.activity,
+            outcome=self.turn.ending.outcome if self.turn.ending else None,
+            waiting=self.turn.waiting,
+            archived=self.vitals.archived,
             model=self.model.name or self.config.model,
             thinking=self.model.thinking,
             permissions=self.rights.mode,
@@ -156,29 +168,25 @@ class Agent:
                 if message.origin == "user"
             ],
         )
-        for feature in self.features:
-            feature.describe(info)
-        self.family.members[self.id] = info
+        for add in self.hooks.describe:
+            add(info)
         return info
 
     async def close(self) -> None:
         """Its turn must have ended."""
         for scope in self._scopes:
             scope.cancel()
-        for feature in self.features:
-            await feature.close()
         await self.kernel.close()
 
     def _inbox_changed(self) -> None:
         self.feed.changed()
-        self.family.changed()
+        self.shared.changed()
 
     async def _answer_kernel(self, name: str, arguments: dict[str, Any]) -> Any:
-        found = find_kernel_call(name)
-        if found is None:
+        method = cast(MethodType | None, self.kernel_calls.get(name))
+        if method is None:
             raise PrimeError(f"The host has no call named {name}; see help() for what there is.")
-        kind, method = found
         try:
-            return await method(self.feature(kind), **arguments)
+            return await _with_checked_arguments(method.__func__)(method.__self__, **arguments)
         except ValidationError as error:
             raise PrimeError(f"Wrong argument for {name} ({explain_invalid(error)}).") from None

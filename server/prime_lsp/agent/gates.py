@@ -4,18 +4,15 @@ import re
 import shlex
 import shutil
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import anyio
 
-from prime_lsp.kernel.kernel import Kernel
+from prime_lsp.agent.agent import Agent
 from prime_lsp.kernel.notes import timed_out
 from prime_lsp.kernel.policy import snapshot_dir
 from prime_lsp.protocol.errors import PrimeError
 from prime_lsp.protocol.unattended import GateResult
-
-if TYPE_CHECKING:
-    from prime_lsp.agent.agent import Agent
 
 _LONGEST_OUTPUT = 6_000
 _RUN = """import subprocess
@@ -26,7 +23,7 @@ _ASSIGNMENT = re.compile(r"\w+=")
 _PLAIN_WORD = re.compile(r"[\w./+@ -]+")
 
 
-async def check_gate(agent: "Agent", command: str) -> None:
+async def check_gate(agent: Agent, command: str) -> None:
     """Refuse a command that the shell cannot read, or whose program does not exist."""
     if not command.strip() or "\0" in command:
         raise PrimeError('A gate is a shell command, such as "npm run check"; give one.')
@@ -61,7 +58,7 @@ def _first_program(command: str) -> str | None:
     return None
 
 
-async def run_gate(agent: "Agent", command: str, seconds: float) -> GateResult:
+async def run_gate(agent: Agent, command: str, seconds: float) -> GateResult:
     """A gate runs files that cells can write, so it has a cell's rights and no more.
 
     A kernel of its own gives that, and also ends its processes whatever becomes of the worker.
@@ -77,7 +74,7 @@ async def run_gate(agent: "Agent", command: str, seconds: float) -> GateResult:
         nonlocal exit_code
         exit_code = arguments["status"]
 
-    kernel = Kernel(spec, host, agent.family.tasks)
+    kernel = agent.shared.kernels(spec, host)
     code = _RUN.format(["bash", "-c", command])
     with anyio.CancelScope(shield=True):
         try:
@@ -97,12 +94,12 @@ async def run_gate(agent: "Agent", command: str, seconds: float) -> GateResult:
         command=command,
         passed=exit_code == 0,
         exit_code=exit_code,
-        output=agent.family.redact(output),
+        output=agent.shared.redact(output),
     )
 
 
-async def _bash(agent: "Agent", *arguments: str) -> str:
+async def _bash(agent: Agent, *arguments: str) -> str:
     """What it complained of."""
-    env = {"PATH": agent.family.kernel_env.get("PATH", "/usr/bin:/bin")}
+    env = {"PATH": agent.shared.kernel_env.get("PATH", "/usr/bin:/bin")}
     done = await anyio.run_process(["bash", *arguments], cwd=agent.cwd, env=env, check=False)
     return done.stderr.decode(errors="replace").strip().partition("\n")[0]

@@ -1,52 +1,50 @@
 """The loop: take from the inbox, call the model, run cells, repeat."""
 
-from typing import TYPE_CHECKING
-
+from prime_lsp.agent.agent import Agent
 from prime_lsp.agent.cells import run_cells
 from prime_lsp.models.errors import ModelError
+from prime_lsp.protocol.log import TurnEnded
 from prime_lsp.protocol.messages import AssistantMessage
 
-if TYPE_CHECKING:
-    from prime_lsp.agent.agent import Agent
 
-
-async def run_turn(agent: "Agent", answered: bool) -> None:
+async def run_turn(agent: Agent, answered: bool) -> TurnEnded:
     """Return when the agent has nothing more to answer."""
     answered = answered or _has_answered(agent)
     while True:
         async with agent.boundary:
-            if answered and not await _has_more_to_do(agent):
-                return
+            if answered and (ending := await _try_to_stop(agent)):
+                return ending
             agent.inbox.deliver(lambda message: answered or message.mode == "steer")  # noqa: B023
-            for feature in agent.features:
-                await feature.at_boundary()
+            for prepare in agent.hooks.at_boundary:
+                await prepare()
             reply = await _ask(agent)
             await run_cells(agent, reply.calls)
             answered = not reply.calls
 
 
-def _has_answered(agent: "Agent") -> bool:
+def _has_answered(agent: Agent) -> bool:
     """A turn that goes on after a crash may have had its last reply already."""
     messages = agent.conversation.messages
     return not messages or isinstance(messages[-1], AssistantMessage)
 
 
-async def _has_more_to_do(agent: "Agent") -> bool:
-    agent.turn.waiting = bool(agent.family.running_below(agent.id))
-    for feature in agent.features:
+async def _try_to_stop(agent: Agent) -> TurnEnded | None:
+    """None if a message wants a reply. While descendants run, the work is not judged yet."""
+    waiting = agent.relations.has_running_descendant(agent.id)
+    for check in [] if waiting else agent.hooks.before_stop:
         if agent.inbox.wants_a_reply:
             break
-        await feature.before_stop()
-    return agent.inbox.wants_a_reply
+        await check()
+    return None if agent.inbox.wants_a_reply else TurnEnded(outcome="done", waiting=waiting)
 
 
-async def _ask(agent: "Agent") -> AssistantMessage:
+async def _ask(agent: Agent) -> AssistantMessage:
     while True:
         try:
             return await agent.model.reply()
         except ModelError as error:
-            for feature in agent.features:
-                if await feature.recover(error):
+            for recover in agent.hooks.recover:
+                if await recover(error):
                     break
             else:
                 raise

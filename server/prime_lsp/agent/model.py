@@ -1,12 +1,19 @@
 """An agent's model: which one it is, and the requests that the agent makes of it."""
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, cast, get_args
+from dataclasses import dataclass
+from functools import partial
+from typing import cast, get_args
 
 import anyio
 
 from prime_lsp.agent.empty_replies import Attempts
+from prime_lsp.agent.feed import Feed
+from prime_lsp.agent.inbox import Inbox
 from prime_lsp.agent.outages import AgentSender, ModelSwitched
+from prime_lsp.agent.prompt import Prompt
+from prime_lsp.agent.shared import Relations, Shared
+from prime_lsp.agent.turn_state import TurnState
 from prime_lsp.models.errors import UnknownModel
 from prime_lsp.protocol.base import Thinking, timestamp
 from prime_lsp.protocol.errors import PrimeError
@@ -20,18 +27,26 @@ from prime_lsp.protocol.log import (
     ThinkingChange,
     new_entry_id,
 )
-from prime_lsp.protocol.messages import AssistantMessage, Message, Text, UserMessage
+from prime_lsp.protocol.messages import AssistantMessage, Message, Text, Usage, UserMessage
 from prime_lsp.protocol.models import ModelInfo, ModelRequest, Progress, Purpose
-
-if TYPE_CHECKING:
-    from prime_lsp.agent.agent import Agent
+from prime_lsp.sessions.context import Conversation
+from prime_lsp.sessions.log import SessionLog
 
 _DEFAULT_THINKING = "default"
 
 
+@dataclass(eq=False)
 class AgentModel:
-    def __init__(self, agent: "Agent") -> None:
-        self._agent = agent
+    _log: SessionLog
+    _conversation: Conversation
+    _prompt: Prompt
+    _inbox: Inbox
+    _feed: Feed
+    _turn: TurnState
+    _shared: Shared
+    _relations: Relations
+
+    def __post_init__(self) -> None:
         self.name: str | None = None
         """None until one is chosen, or the default is first used."""
         self.info: ModelInfo | None = None
@@ -42,12 +57,12 @@ class AgentModel:
 
     @property
     def thinking(self) -> Thinking | None:
-        return self.chosen_thinking or self._agent.config.thinking
+        return self.chosen_thinking or self._shared.config.thinking
 
     def follow_branch(self) -> None:
         """Take the model and thinking level that hold at the leaf."""
         self.chosen_thinking = None
-        for entry in self._agent.log.branch(ModelChange, ThinkingChange):
+        for entry in self._log.branch(ModelChange, ThinkingChange):
             if isinstance(entry, ModelChange):
                 self.name = f"{entry.provider}/{entry.model_id}"
             elif isinstance(entry, ThinkingChange) and entry.thinking_level in get_args(Thinking):
@@ -56,9 +71,9 @@ class AgentModel:
                 self.chosen_thinking = None
 
     async def resolve(self) -> ModelInfo:
-        if self._agent.family.lacks_settings:
-            self._agent.family.refresh_settings()
-        gateway = self._agent.family.gateway
+        if self._shared.lacks_settings:
+            self._shared.refresh_settings()
+        gateway = self._shared.model
         try:
             info = await gateway.resolve(self.name)
         except UnknownModel:
@@ -66,7 +81,7 @@ class AgentModel:
                 raise
             info = await gateway.resolve(None)
             text = f"{self.name} is not configured here, so this session goes on with {info.name}."
-            self._agent.log.record(Notice(text=text))
+            self._log.record(Notice(text=text))
         self.use(info)
         return info
 
@@ -74,24 +89,24 @@ class AgentModel:
         self.info = info
         if info.name != self.name:
             provider, _, model_id = info.name.partition("/")
-            self._agent.log.append(ModelChange(provider=provider, model_id=model_id))
+            self._log.append(ModelChange(provider=provider, model_id=model_id))
             self.name = info.name
             for sender in self._senders:
                 sender.end(ModelSwitched())
-            if info.notice and self._agent.parent_id is None:
-                self._agent.log.record(Notice(text=info.notice))
-            self._agent.feed.changed()
+            if info.notice and self._log.header.parent_id is None:
+                self._log.record(Notice(text=info.notice))
+            self._feed.changed()
 
     def think(self, level: Thinking | None) -> None:
         """None goes back to the config's level."""
         if level != self.chosen_thinking:
-            self._agent.log.append(ThinkingChange(thinking_level=level or _DEFAULT_THINKING))
+            self._log.append(ThinkingChange(thinking_level=level or _DEFAULT_THINKING))
             self.chosen_thinking = level
-            self._agent.feed.changed()
+            self._feed.changed()
 
     async def reply(self) -> AssistantMessage:
         """The next reply that has text or a call. Each is streamed to clients and then logged."""
-        agent, attempts = self._agent, Attempts()
+        attempts = Attempts()
         while True:
             try:
                 reply = await self._stream_reply()
@@ -100,12 +115,12 @@ class AgentModel:
             if not (reminder := attempts.reminder_after(reply)):
                 break
             # It stays in the history, because a later reply's signature may cover it.
-            agent.inbox.deliver_at_once(
+            self._inbox.deliver_at_once(
                 Queued(origin="reminder", content=[reminder], display=False)
             )
         if reply.stop_reason == "length" and not reply.calls:
             text = "The reply was cut off at the model's output limit; ask it to go on."
-            agent.log.record(Notice(text=text))
+            self._log.record(Notice(text=text))
         return reply
 
     async def ask(
@@ -123,7 +138,7 @@ class AgentModel:
             request = ModelRequest(
                 model=await self.for_purpose(purpose, model),
                 purpose=purpose,
-                session_id=self._agent.id,
+                session_id=self._log.header.id,
                 system=system,
                 messages=asked,
                 max_output_tokens=max_output_tokens,
@@ -132,8 +147,7 @@ class AgentModel:
                 reply = await self._complete(request, None)
             except ModelSwitched:
                 continue
-            self._agent.log.record(Spent(purpose=purpose, usage=reply.usage))
-            self._agent.feed.changed()
+            self._spend(purpose, reply.usage)
             if not (reminder := attempts.reminder_after(reply, offers_tool=False)):
                 return reply
             asked = [*messages[:-1], UserMessage(content=[*messages[-1].content, reminder])]
@@ -144,7 +158,7 @@ class AgentModel:
             sender.end(PrimeError("The agent was stopped while it waited for its model."))
 
     async def for_purpose(self, purpose: Purpose, model: str | None = None) -> ModelInfo:
-        cheaper = self._agent.config.models
+        cheaper = self._shared.config.models
         name = model or {
             "llm": cheaper.llm,
             "compaction": cheaper.compaction,
@@ -152,41 +166,44 @@ class AgentModel:
             "kernel-gc": cheaper.kernel_gc,
             "refine": cheaper.refine,
         }.get(purpose)
-        return await (self._agent.family.gateway.resolve(name) if name else self.resolve())
+        return await (self._shared.model.resolve(name) if name else self.resolve())
+
+    def _spend(self, purpose: Purpose, usage: Usage) -> None:
+        self._log.record(Spent(purpose=purpose, usage=usage))
+        self._feed.changed()
 
     async def _stream_reply(self) -> AssistantMessage:
-        agent = self._agent
-        agent.set_activity("Thinking")
+        self._turn.set_activity("Thinking")
         info = await self.resolve()
-        system = agent.prompt.current(info)
+        system = self._prompt.current(info)
         request = ModelRequest(
             model=info,
             purpose="turn",
-            session_id=agent.id,
+            session_id=self._log.header.id,
             system=system,
-            messages=agent.conversation.messages,
+            messages=self._conversation.messages,
             tool=True,
             thinking=self.thinking,
-            cache_key=agent.family.root_id,
+            cache_key=self._shared.root_id,
         )
-        stream = _ReplyStream(agent)
+        stream = _ReplyStream(self._log, self._feed, self._turn)
         try:
             reply = await self._complete(request, stream.take)
         except BaseException as error:
             stream.cut_short(aborted=isinstance(error, anyio.get_cancelled_exc_class()))
             raise
-        agent.log.append(MessageEntry(id=stream.entry_id, message=reply))
+        self._log.append(MessageEntry(id=stream.entry_id, message=reply))
         return reply
 
     async def _complete(
         self, request: ModelRequest, on_progress: Callable[[Progress], None] | None
     ) -> AssistantMessage:
-        family = self._agent.family
-        family.check_budget(self._agent)
-        sender = AgentSender(self._agent, request.purpose)
+        session_id, spent = self._log.header.id, partial(self._spend, request.purpose)
+        self._relations.check_budget(session_id)
+        sender = AgentSender(session_id, self._turn, self._shared, self._relations, spent)
         self._senders.add(sender)
         try:
-            return await family.gateway.complete(request, on_progress, sender)
+            return await self._shared.model.complete(request, on_progress, sender)
         finally:
             self._senders.remove(sender)
             sender.close()
@@ -195,8 +212,10 @@ class AgentModel:
 class _ReplyStream:
     """Shows a reply as it arrives."""
 
-    def __init__(self, agent: "Agent") -> None:
-        self._agent = agent
+    def __init__(self, log: SessionLog, feed: Feed, turn: TurnState) -> None:
+        self._log = log
+        self._feed = feed
+        self._turn = turn
         self.entry_id = new_entry_id()
         self._begun = False
         self._text: list[str] = []
@@ -207,14 +226,14 @@ class _ReplyStream:
                 self._begin()
             if progress.kind == "text":
                 self._text.append(progress.text)
-            self._agent.feed.stream(progress.kind, progress.text)
-            self._agent.set_activity("Writing" if progress.kind == "text" else "Thinking")
+            self._feed.stream(progress.kind, progress.text)
+            self._turn.set_activity("Writing" if progress.kind == "text" else "Thinking")
         elif progress.kind == "notice":
-            self._agent.notify(progress.text)
+            self._log.record(Notice(text=progress.text))
         elif progress.kind == "code":
-            self._agent.set_activity("Writing a cell")
+            self._turn.set_activity("Writing a cell")
         else:
-            self._agent.set_activity("Thinking")
+            self._turn.set_activity("Thinking")
             if self._begun:
                 self._begin()
 
@@ -225,11 +244,11 @@ class _ReplyStream:
                 content=[Text(text="".join(self._text))],
                 stop_reason="aborted" if aborted else "error",
             )
-            self._agent.log.append(MessageEntry(id=self.entry_id, message=reply))
+            self._log.append(MessageEntry(id=self.entry_id, message=reply))
 
     def _begin(self) -> None:
         self._begun = True
         self._text.clear()
-        self._agent.feed.begin(
+        self._feed.begin(
             Entry(id=self.entry_id, kind="assistant", timestamp=timestamp(), status="running")
         )

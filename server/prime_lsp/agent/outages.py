@@ -1,17 +1,14 @@
 """An agent's side of a request that has to be retried: the wait, and what the user sees of it."""
 
-from collections import defaultdict
-from typing import TYPE_CHECKING
+from collections.abc import Callable
+from dataclasses import dataclass, field
 
 import anyio
 
-from prime_lsp.protocol.log import Spent
+from prime_lsp.agent.shared import Relations, Shared
+from prime_lsp.agent.turn_state import TurnState
 from prime_lsp.protocol.messages import Usage
-from prime_lsp.protocol.models import Purpose, Wait
-
-if TYPE_CHECKING:
-    from prime_lsp.agent.agent import Agent
-    from prime_lsp.agent.family import Family
+from prime_lsp.protocol.models import Wait
 
 _RETRYING = "Retrying in "
 
@@ -20,44 +17,32 @@ class ModelSwitched(Exception):
     """The user chose another model while a request waited, so it must be made afresh."""
 
 
-class Outages(defaultdict[str, set["AgentSender"]]):
-    """By provider, the requests that wait for it. A tree announces each outage once."""
-
-    def __init__(self, family: "Family") -> None:
-        super().__init__(set)
-
-
+@dataclass(eq=False)
 class AgentSender:
     """The `Sender` of one request."""
 
-    def __init__(self, agent: "Agent", purpose: Purpose) -> None:
-        self._agent = agent
-        self._purpose = purpose
-        self._ending: Exception | None = None
-        self._sleep = anyio.CancelScope()
+    _session_id: str
+    _turn: TurnState
+    _shared: Shared
+    _relations: Relations
+    _on_spent: Callable[[Usage], None]
+    _ending: Exception | None = None
+    _sleep: anyio.CancelScope = field(default_factory=anyio.CancelScope)
 
     def is_unattended(self) -> bool:
-        family = self._agent.family
-        for info in family.ancestors(self._agent.id):
-            above = family.loaded.get(info.session_id)
-            # An agent that was unloaded while it waited has long had no word from the user.
-            if any(f.is_unattended() for f in above.features) if above else info.waiting:
-                return True
-        return False
+        return self._relations.is_unattended(self._session_id)
 
     def spent(self, usage: Usage) -> None:
-        self._agent.log.record(Spent(purpose=self._purpose, usage=usage))
-        self._agent.feed.changed()
+        self._on_spent(usage)
 
     async def wait(self, wait: Wait) -> None:
-        agent = self._agent
         if self._ending is None:
             if wait.is_outage:
                 self._announce(wait)
             await self._sleep_visibly(wait)
         if self._ending:
             raise self._ending
-        agent.family.check_budget(agent)
+        self._relations.check_budget(self._session_id)
 
     def end(self, error: Exception) -> None:
         """Make the present wait raise `error`, or else the next."""
@@ -65,29 +50,28 @@ class AgentSender:
         self._sleep.cancel()
 
     def close(self) -> None:
-        for waiting in self._agent.family.shared(Outages).values():
+        for waiting in self._shared.outages.values():
             waiting.discard(self)
 
     async def _sleep_visibly(self, wait: Wait) -> None:
-        agent, before = self._agent, self._agent.activity
+        before = self._turn.activity
         so_far = f" ({_duration(wait.elapsed)} so far)" if wait.elapsed >= 1 else ""
         shown = f"{_RETRYING}{_duration(wait.seconds)}{so_far}: {wait.cause}"
         # Of requests that wait together, the first shows its wait and restores the activity.
         if not (before or "").startswith(_RETRYING):
-            agent.set_activity(shown)
+            self._turn.set_activity(shown)
         try:
             with anyio.CancelScope() as self._sleep:
                 await anyio.sleep(wait.seconds)
         finally:
-            if agent.activity is shown:
-                agent.set_activity(before)
+            if self._turn.activity is shown:
+                self._turn.set_activity(before)
 
     def _announce(self, wait: Wait) -> None:
-        family = self._agent.family
-        waiting = family.shared(Outages)[wait.provider]
+        waiting = self._shared.outages[wait.provider]
         if not waiting:
-            root = family.loaded.get(family.root_id, self._agent)
-            root.notify(f"{wait.cause}; waiting for it for up to {_duration(wait.left)}.")
+            text = f"{wait.cause}; waiting for it for up to {_duration(wait.left)}."
+            self._relations.notify_root(self._session_id, text)
         waiting.add(self)
 
 

@@ -5,16 +5,14 @@ import os
 from collections.abc import Iterator
 from importlib.resources import files
 from pathlib import Path
-from typing import TYPE_CHECKING
 
+from prime_lsp.agent.hooks import Hooks
+from prime_lsp.kernel.kernel import Kernel
 from prime_lsp.kernel.policy import check_read
 from prime_lsp.protocol.errors import PrimeError
 from prime_lsp.protocol.log import Compaction, LogEntry, ModelChange, SystemPrompt
 from prime_lsp.protocol.models import ModelInfo
-from prime_lsp.sessions.log import record_in
-
-if TYPE_CHECKING:
-    from prime_lsp.agent.agent import Agent
+from prime_lsp.sessions.log import SessionLog, record_in
 
 SMALL_WINDOW = 16_384
 """Models with no more tokens than this get the short base prompt."""
@@ -32,16 +30,18 @@ def prompt_file(name: str) -> str:
 class Prompt:
     """It is rendered afresh only when the request's prefix is broken anyway."""
 
-    def __init__(self, agent: "Agent") -> None:
-        self._agent = agent
+    def __init__(self, log: SessionLog, hooks: Hooks, kernel: Kernel) -> None:
+        self._log = log
+        self._hooks = hooks
+        self._kernel = kernel
         self._logged: str | None = None
         self._stale = True
         self.follow_branch()
-        agent.log.observers.append(self._see)
+        log.observers.append(self._see)
 
     def follow_branch(self) -> None:
         self._logged, self._stale = None, True
-        for entry in self._agent.log.branch(Compaction, ModelChange, SystemPrompt):
+        for entry in self._log.branch(Compaction, ModelChange, SystemPrompt):
             self._see(entry)
 
     def invalidate(self) -> None:
@@ -52,7 +52,7 @@ class Prompt:
         if self._stale or self._logged is None:
             text = self._render(model)
             if text != self._logged:
-                self._agent.log.record(SystemPrompt(text=text))
+                self._log.record(SystemPrompt(text=text))
             self._stale = False
             return text
         return self._logged
@@ -66,18 +66,18 @@ class Prompt:
     def _may_read(self, file: Path) -> bool:
         """A cell can make it a link to something that the cell itself may not read."""
         try:
-            check_read(self._agent.kernel.spec, os.path.realpath(file))
+            check_read(self._kernel.spec, os.path.realpath(file))
         except PrimeError:
             return False
         return os.access(file, os.R_OK)
 
     def _render(self, model: ModelInfo) -> str:
-        cwd = self._agent.cwd
+        cwd = Path(self._log.header.cwd)
         sections = [
             prompt_file("base-short" if model.context_window <= SMALL_WINDOW else "base"),
             f"Working directory: {cwd}",
             *(_instructions(file) for file in _instruction_files(cwd) if self._may_read(file)),
-            *(feature.prompt_section() for feature in self._agent.features),
+            *(section() for section in self._hooks.prompt_section),
         ]
         return "\n\n".join(filter(None, sections))
 

@@ -1,37 +1,12 @@
-"""Whom an agent may address: its parent, its siblings and its children."""
+"""Finding one of an agent's relatives by name, and describing it to a cell."""
 
-from pathlib import Path
-from typing import TYPE_CHECKING, Literal
-
-from prime_lsp.protocol.agents import AGENTS, AgentInfo, AgentsParams
+from prime_lsp.agent.member import Member
 from prime_lsp.protocol.errors import PrimeError
-from prime_lsp.settings.paths import project_root
-
-if TYPE_CHECKING:
-    from prime_lsp.agent.agent import Agent
-
-Role = Literal["parent", "sibling", "child"]
 
 _MOST_NAMES = 20
 
 
-async def relatives(agent: "Agent", role: Role) -> list[AgentInfo]:
-    """A root's siblings are the other roots of its workspace."""
-    family = agent.family
-    if role == "parent":
-        return [family.members[agent.parent_id]] if agent.parent_id else []
-    if role == "child":
-        found = family.children(agent.id)
-    elif agent.parent_id:
-        found = family.children(agent.parent_id)
-    else:
-        workspace = project_root(agent.cwd)
-        roots = (await family.daemon.call(AGENTS, AgentsParams(cwd=str(workspace)))).agents
-        found = [root for root in roots if project_root(Path(root.cwd)) == workspace]
-    return [info for info in found if info.session_id != agent.id and not info.archived]
-
-
-def choose(candidates: list[AgentInfo], reference: str | None, what: str) -> AgentInfo:
+def choose(candidates: list[Member], reference: str | None, what: str) -> Member:
     """The one with that name or session id. With no `reference`, the only one."""
     if not candidates:
         raise PrimeError(
@@ -48,6 +23,6 @@ def choose(candidates: list[AgentInfo], reference: str | None, what: str) -> Age
     raise PrimeError(f"{problem}; choose from {names}.")
 
 
-def summary(info: AgentInfo) -> dict[str, str]:
+def summary(info: Member) -> dict[str, str]:
     """What a cell is told of an agent."""
     return {"session_name": info.name, "session_id": info.session_id, "status": info.state}

@@ -1,14 +1,15 @@
 """The permission mode that holds for an agent, and the kernel that follows from it."""
 
-from typing import TYPE_CHECKING, get_args
+from pathlib import Path
+from typing import get_args
 
+from prime_lsp.agent.feed import Feed
+from prime_lsp.agent.shared import Relations, Shared
 from prime_lsp.kernel.policy import sandbox_problem
 from prime_lsp.kernel.spec import KernelSpec
 from prime_lsp.protocol.base import Permissions
 from prime_lsp.protocol.log import Record
-
-if TYPE_CHECKING:
-    from prime_lsp.agent.agent import Agent
+from prime_lsp.sessions.log import SessionLog
 
 _NARROWEST_FIRST: tuple[Permissions, ...] = get_args(Permissions)
 
@@ -23,34 +24,49 @@ def narrowest(*modes: Permissions | None) -> Permissions:
     return min(filter(None, modes), key=_NARROWEST_FIRST.index)
 
 
+def chosen_in(log: SessionLog) -> Permissions | None:
+    record = log.last(ModeChosen)
+    return record.permissions if record else None
+
+
+def effective_mode(
+    chosen: Permissions | None, parent_id: str | None, shared: Shared, relations: Relations
+) -> Permissions:
+    """Never wider than the parent's. Where nothing can confine a cell, the user is asked."""
+    if parent_id is None:
+        mode = chosen or shared.config.permissions
+    else:
+        mode = narrowest(chosen, relations.mode_of(parent_id))
+    return "ask" if mode != "full" and sandbox_problem() else mode
+
+
 class Rights:
-    def __init__(self, agent: "Agent") -> None:
-        self._agent = agent
-        chosen = agent.log.last(ModeChosen)
-        self.chosen = chosen.permissions if chosen else None
+    def __init__(self, log: SessionLog, feed: Feed, shared: Shared, relations: Relations) -> None:
+        self._log = log
+        self._feed = feed
+        self._shared = shared
+        self._relations = relations
+        self.chosen = chosen_in(log)
 
     @property
     def mode(self) -> Permissions:
-        """Never wider than any ancestor's. Where nothing can confine a cell, the user is asked."""
-        above = [info.permissions for info in self._agent.family.ancestors(self._agent.parent_id)]
-        own = self.chosen or (None if any(above) else self._agent.config.permissions)
-        mode = narrowest(own, *above)
-        return "ask" if mode != "full" and sandbox_problem() else mode
+        parent_id = self._log.header.parent_id
+        return effective_mode(self.chosen, parent_id, self._shared, self._relations)
 
     def choose(self, mode: Permissions | None) -> None:
         if mode != self.chosen:
-            self._agent.log.record(ModeChosen(permissions=mode))
+            self._log.record(ModeChosen(permissions=mode))
             self.chosen = mode
-            self._agent.feed.changed_now()
+            self._feed.changed_now()
 
     def kernel_spec(self) -> KernelSpec:
-        agent = self._agent
+        shared, header = self._shared, self._log.header
         return KernelSpec(
-            session_id=agent.id,
-            cwd=agent.cwd,
-            env=agent.family.kernel_env,
+            session_id=header.id,
+            cwd=Path(header.cwd),
+            env=shared.kernel_env,
             permissions=self.mode,
-            config=agent.config,
-            paths=agent.paths,
-            process=agent.family.environment.process,
+            config=shared.config,
+            paths=shared.paths,
+            process=shared.environment.process,
         )

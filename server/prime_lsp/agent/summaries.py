@@ -1,8 +1,8 @@
 """Having a model summarise a stretch of conversation, however long it is."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
+from prime_lsp.agent.agent import Agent
 from prime_lsp.agent.prompt import prompt_file
 from prime_lsp.models.errors import ContextOverflow, ModelError
 from prime_lsp.protocol.log import BranchSummary, CustomMessage, LogEntry, MessageEntry
@@ -18,9 +18,6 @@ from prime_lsp.protocol.models import Purpose
 from prime_lsp.sessions.cutting import estimate
 from prime_lsp.sessions.transcript import code_of
 
-if TYPE_CHECKING:
-    from prime_lsp.agent.agent import Agent
-
 _BYTES_PER_TOKEN = 3
 """Fewer than usual, so that a piece of dense text fits too."""
 _MOST_WORDS = 1_500
@@ -29,7 +26,7 @@ _ROOMY_WINDOW = 32_768
 
 
 async def summarise(
-    agent: "Agent",
+    agent: Agent,
     purpose: Purpose,
     entries: list[LogEntry],
     notes: str = "",

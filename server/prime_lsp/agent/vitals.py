@@ -5,13 +5,12 @@ from datetime import datetime
 from prime_lsp.protocol.agents import Totals
 from prime_lsp.protocol.base import timestamp
 from prime_lsp.protocol.log import (
+    Archived,
     Compaction,
     LogEntry,
     MessageEntry,
-    Outcome,
     SessionInfo,
     Spent,
-    TurnEnded,
     TurnStarted,
 )
 from prime_lsp.protocol.messages import AssistantMessage, UserMessage, text_of
@@ -27,9 +26,7 @@ class Vitals:
         """As the provider counted them at the last reply; 0 from a compaction to the next reply."""
         self._active_at = log.header.timestamp
         self._loaded_at = timestamp()
-        self.outcome: Outcome | None = None
-        self.turn_is_open = False
-        self.waiting = False
+        self.archived = False
         for entry in log.entries:
             self._count(entry)
         log.observers.append(self._count)
@@ -58,11 +55,9 @@ class Vitals:
         elif spent := record_in(entry, Spent):
             self._spend(Totals.of(spent.usage))
         elif record_in(entry, TurnStarted):
-            self.turn_is_open, self.waiting = True, False
             self._active_at = entry.timestamp
-        elif ended := record_in(entry, TurnEnded):
-            self.turn_is_open, self.waiting = False, ended.waiting
-            self.outcome = ended.outcome
+        elif mark := record_in(entry, Archived):
+            self.archived = mark.archived
 
     def _spend(self, used: Totals) -> None:
         if used.tokens:

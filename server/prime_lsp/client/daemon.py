@@ -14,7 +14,7 @@ from anyio.abc import TaskGroup
 
 from prime_lsp import __version__
 from prime_lsp.client import ahead
-from prime_lsp.client.connection import MAX_FRAME_BYTES, Connection
+from prime_lsp.client.connection import MAX_FRAME_BYTES, Connection, Dispatch
 from prime_lsp.client.launch import start_daemon_if_absent
 from prime_lsp.protocol.base import Model, Nothing
 from prime_lsp.protocol.command import Command, P, R
@@ -69,6 +69,8 @@ class DaemonClient(anyio.AsyncContextManagerMixin):
         self.on_connect: list[Callable[[], None]] = []
         """Called after each connection is made, to say again what the daemon must know."""
         self.on_leaving: list[Callable[[Leaving], None]] = []
+        self.serve_others: Dispatch | None = None
+        """Answers the daemon's requests for which `serve` was not called."""
         self.welcome: Welcome | None = None
         self._on_event = on_event
         self.may_start = start
@@ -241,6 +243,8 @@ class DaemonClient(anyio.AsyncContextManagerMixin):
 
     async def _dispatch(self, method: str, params: Any) -> Model:
         if method not in self._handlers:
+            if self.serve_others:
+                return await self.serve_others(method, params)
             raise PrimeError(f"This client does not answer {method}; update it.")
         params_type, handler = self._handlers[method]
         return await handler(params_type.model_validate(params))

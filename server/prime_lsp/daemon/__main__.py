@@ -31,7 +31,7 @@ def main() -> None:
     code = build()
     nursery = Nursery.fork(paths, code)
 
-    from prime_lsp.daemon.server import run
+    from prime_lsp.daemon.app import run
 
     run(paths, int(listener), nursery, code)
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 
 from anyio.abc import TaskGroup
 
+from prime_lsp.daemon.caller import Caller
 from prime_lsp.daemon.roster import Roster
-from prime_lsp.daemon.service import Caller
 from prime_lsp.protocol.agents import AgentInfo
 from prime_lsp.protocol.events import (
     AgentEvent,

@@ -9,9 +9,9 @@ from pathlib import Path
 
 import anyio
 
+from prime_lsp.daemon.caller import Caller
 from prime_lsp.daemon.login_shell import login_environment
 from prime_lsp.daemon.roster import Roster
-from prime_lsp.daemon.service import Caller
 from prime_lsp.protocol.environment import Environment
 from prime_lsp.protocol.errors import PrimeError
 from prime_lsp.settings.paths import project_root
@@ -22,9 +22,9 @@ _MOST_FOLDERS = 100
 
 
 class SessionEnvironments:
-    def __init__(self, roster: Roster) -> None:
+    def __init__(self, roster: Roster, on_change: Callable[[str, Environment], None]) -> None:
         self.by_root: dict[str, Environment] = {}
-        self.on_change: Callable[[str, Environment], None] = lambda root_id, environment: None
+        self._on_change = on_change
         self._roster = roster
         self._by_folder: dict[Path, Environment] = {}
         """Of the latest client that connected from each."""
@@ -91,7 +91,7 @@ class SessionEnvironments:
 
     def _set(self, root_id: str, environment: Environment) -> None:
         if environment != self.by_root.get(root_id):
-            self.on_change(root_id, environment)
+            self._on_change(root_id, environment)
         self.by_root[root_id] = environment
 
 

@@ -91,7 +91,7 @@ def _serve(paths: Paths, code: dict[str, Any]) -> NoReturn:
     status = 1
     try:
         gc.disable()
-        from prime_lsp.daemon import worker
+        from prime_lsp.worker import main as worker
 
         worker.preload()
         gc.freeze()

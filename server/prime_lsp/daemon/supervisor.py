@@ -13,9 +13,9 @@ import anyio
 from anyio.abc import TaskGroup
 
 from prime_lsp.daemon.audience import Audience
+from prime_lsp.daemon.caller import Caller
 from prime_lsp.daemon.nursery import Nursery
 from prime_lsp.daemon.roster import Roster
-from prime_lsp.daemon.service import Caller
 from prime_lsp.protocol.base import Nothing
 from prime_lsp.protocol.command import Command, P, R
 from prime_lsp.protocol.daemon import (

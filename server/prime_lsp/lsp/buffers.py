@@ -23,7 +23,6 @@ from prime_lsp.protocol.buffers import (
     FetchParams,
     WarnParams,
 )
-from prime_lsp.protocol.command import handles
 from prime_lsp.protocol.editor import (
     BUFFER,
     LANGUAGE,
@@ -80,7 +79,6 @@ class OpenBuffers:
         if document := self.documents.pop(params.text_document.uri, None):
             self._daemon.notify(buffers.CLOSED, DocumentParams(uri=document.uri))
 
-    @handles(buffers.FETCH)
     async def fetch(self, params: FetchParams) -> Fetched:
         document = self.documents.get(params.uri)
         if document is None or not self._editor.has_plugin:
@@ -103,7 +101,6 @@ class OpenBuffers:
             )
         )
 
-    @handles(buffers.APPLY)
     async def apply(self, params: ApplyParams) -> Applied:
         document = self.documents.get(params.uri)
         if document is None:
@@ -164,29 +161,23 @@ class OpenBuffers:
         document = types.OptionalVersionedTextDocumentIdentifier(params.uri, params.version)
         return types.WorkspaceEdit(document_changes=[types.TextDocumentEdit(document, edits)])
 
-    @handles(buffers.SET_BASE)
     async def set_base(self, params: DocumentText) -> Nothing:
         if document := self.documents.get(params.uri):
             document.base = params.text
         return Nothing()
 
-    @handles(buffers.WARN)
     async def warn(self, params: WarnParams) -> Nothing:
         self._editor.tell(params.text, types.MessageType.Warning)
         return Nothing()
 
-    @handles(buffers.ASK_SAVE)
     async def save(self, params: DocumentParams) -> Acted:
         return await self._editor.ask_plugin(SAVE, params)
 
-    @handles(buffers.ASK_RELOAD)
     async def reload(self, params: DocumentParams) -> Acted:
         return await self._editor.ask_plugin(RELOAD, params)
 
-    @handles(buffers.ASK_REBASE)
     async def rebase(self, params: DocumentParams) -> Acted:
         return await self._editor.ask_plugin(REBASE, params)
 
-    @handles(buffers.ASK_LANGUAGE)
     async def language(self, params: LanguageParams) -> LanguageAnswer:
         return await self._editor.ask_plugin(LANGUAGE, params)

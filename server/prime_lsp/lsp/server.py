@@ -20,9 +20,9 @@ from prime_lsp.lsp.plain.actions import ACTION_COMMAND, Actions
 from prime_lsp.lsp.plain.offers import Action
 from prime_lsp.lsp.relay import Relay
 from prime_lsp.lsp.stdio import Output, open_input
+from prime_lsp.protocol import buffers as requests
 from prime_lsp.protocol.base import Stored
 from prime_lsp.protocol.chat import ChatResult
-from prime_lsp.protocol.command import handlers
 from prime_lsp.protocol.errors import PrimeError, explain_invalid
 from prime_lsp.protocol.events import Event
 from prime_lsp.protocol.table import COMMANDS
@@ -69,8 +69,14 @@ class Server:
         """Not until it sends a command of the table, since a stock editor logs them as errors."""
         self._buffers = buffers = OpenBuffers(editor, daemon)
         daemon.on_connect.append(buffers.announce)
-        for command, method in handlers(OpenBuffers):
-            daemon.serve(command, getattr(buffers, method))
+        daemon.serve(requests.FETCH, buffers.fetch)
+        daemon.serve(requests.APPLY, buffers.apply)
+        daemon.serve(requests.SET_BASE, buffers.set_base)
+        daemon.serve(requests.WARN, buffers.warn)
+        daemon.serve(requests.ASK_SAVE, buffers.save)
+        daemon.serve(requests.ASK_RELOAD, buffers.reload)
+        daemon.serve(requests.ASK_REBASE, buffers.rebase)
+        daemon.serve(requests.ASK_LANGUAGE, buffers.language)
 
         editor.feature(types.INITIALIZE)(lambda params: self._initialize(params))
         editor.feature(types.SHUTDOWN)(lambda _: self._shutdown())

@@ -170,6 +170,11 @@ class TurnEnded(Record):
     """It stopped while descendants were running, so its work is not over."""
 
 
+class Archived(Record):
+    custom_type = "prime.archived"
+    archived: bool
+
+
 class SystemPrompt(Record):
     custom_type = "prime.system_prompt"
     text: str

@@ -5,9 +5,12 @@ import os
 import re
 from pathlib import Path
 
-from prime_lsp.agent.cells import Cell
-from prime_lsp.agent.feature import Feature, PromptDraft
+from prime_lsp.agent.agent import Agent
+from prime_lsp.agent.cell_results import Cell
+from prime_lsp.agent.family import Family
+from prime_lsp.agent.feature import Feature
 from prime_lsp.agent.features.files import FileAccess
+from prime_lsp.agent.hooks import PromptDraft
 from prime_lsp.agent.mentions import Mention, mentions
 from prime_lsp.protocol.editor import Diagnostic, PromptContext, Selection
 from prime_lsp.protocol.errors import PrimeError
@@ -41,6 +44,10 @@ class Attachments(Feature):
 
     _may_have_waiting = True
 
+    def __init__(self, agent: Agent, family: Family, files: FileAccess) -> None:
+        super().__init__(agent, family)
+        self._files = files
+
     async def check_prompt(self, prompt: PromptDraft) -> None:
         params, content = prompt.params, prompt.content
         context = params.context or PromptContext()
@@ -70,7 +77,7 @@ class Attachments(Feature):
     async def accept_prompt(self, prompt: PromptDraft) -> None:
         for name, text in prompt.large_texts.items():
             file = self._directory / f"{name}.txt"
-            write_atomically(file, self.agent.family.redact(text).encode())
+            write_atomically(file, self.agent.shared.redact(text).encode())
             file.with_suffix(".waiting").touch()
             self._may_have_waiting = True
 
@@ -101,7 +108,7 @@ class Attachments(Feature):
         return f"{place}: {found.severity}: {found.message}{source}"
 
     async def _file(self, mention: Mention, prompt: PromptDraft) -> Block:
-        files, path = self.agent.feature(FileAccess), mention.path
+        files, path = self._files, mention.path
         name = self._name(path.as_uri())
         files.readable(str(path))
         try:

@@ -7,20 +7,22 @@ from functools import cached_property
 import anyio
 from pydantic import Field, ValidationError
 
-from prime_lsp.agent.feature import Feature, PromptDraft
+from prime_lsp.agent.agent import Agent
+from prime_lsp.agent.family import Family
+from prime_lsp.agent.feature import Feature
 from prime_lsp.agent.features.changes import ChangesFeature
 from prime_lsp.agent.features.goals import Goals
 from prime_lsp.agent.gates import check_gate, run_gate
+from prime_lsp.agent.hooks import PromptDraft
 from prime_lsp.agent.prompt import prompt_file
+from prime_lsp.agent.turn_state import TurnPhase
 from prime_lsp.agent.unwatched import fingerprint
 from prime_lsp.protocol.agents import AgentInfo
 from prime_lsp.protocol.base import Done, timestamp
-from prime_lsp.protocol.command import handles
 from prime_lsp.protocol.errors import LimitReached, PrimeError
 from prime_lsp.protocol.log import Record, TurnEnded
 from prime_lsp.protocol.messages import Text
 from prime_lsp.protocol.unattended import (
-    AUTONOMOUS,
     AutonomousOptions,
     GateResult,
     LineParams,
@@ -55,8 +57,12 @@ class AutonomousRun(Record):
 
 
 class Autonomous(Feature):
-    order = 60
     _timed: AutonomousRun | None = None
+
+    def __init__(self, agent: Agent, family: Family, goals: Goals, changes: ChangesFeature) -> None:
+        super().__init__(agent, family)
+        self._goals = goals
+        self._changes = changes
 
     @cached_property
     def _last(self) -> AutonomousRun | None:
@@ -68,7 +74,7 @@ class Autonomous(Feature):
 
     @property
     def _under_way(self) -> bool:
-        return self._run is not None and (self.agent.turn.running or self.agent.vitals.waiting)
+        return self._run is not None and (self.agent.turn.running or self.agent.turn.waiting)
 
     @property
     def _standing(self) -> AutonomousOptions | None:
@@ -76,7 +82,7 @@ class Autonomous(Feature):
         return chosen.options if chosen else None
 
     def loaded(self) -> None:
-        if self.agent.vitals.turn_is_open or self.agent.vitals.waiting:
+        if self.agent.turn.phase is not TurnPhase.AT_REST:
             self._start_timer()
 
     def describe(self, info: AgentInfo) -> None:
@@ -108,21 +114,21 @@ class Autonomous(Feature):
 
     def before_request(self) -> None:
         if (run := self._run) and (limit := run.options.max_tokens):
-            family = self.agent.family
+            family = self.family
             if family.usage(self.agent.id).tokens - run.tokens_before >= limit:
                 reason = f"The run reached its limit of {limit:,} tokens."
                 raise family.end_at_limit(self.agent.id, reason)
 
-    def is_unattended(self) -> bool:
+    def has_run(self) -> bool:
         return self._run is not None
 
     async def before_stop(self) -> None:
         run = self._run
-        if run is None or self.agent.turn.waiting:
+        if run is None:
             return
         complaint = None
         # While a goal stands the session cannot end, and the goal is what makes it go on.
-        if not self.agent.feature(Goals).is_active:
+        if not self._goals.is_active:
             complaint = await self._try_gates(run)
             if complaint is None or run is not self._run:
                 return
@@ -137,7 +143,7 @@ class Autonomous(Feature):
     async def after_turn(self, ended: TurnEnded) -> None:
         if not ended.waiting and not (ended.outcome == "done" and self.agent.inbox.wants_a_reply):
             if self._run and ended.outcome != "done":
-                for below in self.agent.family.running_below(self.agent.id):
+                for below in self.family.running_below(self.agent.id):
                     below.turn.abort(ended, with_parent=True)
             self._end()
 
@@ -145,7 +151,6 @@ class Autonomous(Feature):
         if (run := self._last) and (run.ended or since) >= since:
             result.turns, result.gates = run.turns, run.gates
 
-    @handles(AUTONOMOUS)
     async def command(self, params: LineParams) -> Done:
         line = params.line.strip()
         if line.lower() == "off":
@@ -155,7 +160,7 @@ class Autonomous(Feature):
             options = _parse(line) or self._standing or AutonomousOptions()
             await self._check(options)
             self.agent.log.record(AutonomyChosen(options=options))
-            if self.agent.turn.running or self.agent.vitals.waiting:
+            if self.agent.turn.running or self.agent.turn.waiting:
                 self._begin(options)
                 self._start_timer()
                 self.agent.tell("autonomous", "Autonomous run", _briefing(options), quiet=True)
@@ -187,7 +192,7 @@ class Autonomous(Feature):
         return f"Gate failed: {' '.join(failed.command.split())}", text
 
     async def _workspace_token(self) -> str:
-        captured = await self.agent.feature(ChangesFeature).token()
+        captured = await self._changes.token()
         spec = self.agent.kernel.spec
         rest = await anyio.to_thread.run_sync(fingerprint, spec, abandon_on_cancel=True)
         return f"{captured} {rest}"
@@ -196,7 +201,7 @@ class Autonomous(Feature):
         """In order, up to the first that fails."""
         results = []
         for command in run.options.gates:
-            self.agent.set_activity(f"Gate: {command}")
+            self.agent.turn.set_activity(f"Gate: {command}")
             results.append(await run_gate(self.agent, command, run.options.gate_timeout_ms / 1000))
             if not results[-1].passed:
                 break
@@ -204,7 +209,7 @@ class Autonomous(Feature):
         run.gates = results
 
     def _begin(self, options: AutonomousOptions) -> None:
-        used = self.agent.family.usage(self.agent.id).tokens
+        used = self.family.usage(self.agent.id).tokens
         self._store(AutonomousRun(options=options, tokens_before=used))
 
     def _end(self) -> None:
@@ -216,17 +221,17 @@ class Autonomous(Feature):
         self.agent.log.record(run)
         self._last = run
         self.agent.feed.changed_now()
-        self.agent.family.changed()
+        self.agent.shared.changed()
 
     def _start_timer(self) -> None:
-        run, family = self._run, self.agent.family
+        run, family = self._run, self.family
         if run is None or run is self._timed or run.options.timeout_ms is None:
             return
         self._timed, seconds = run, run.options.timeout_ms / 1000
 
         async def end_in_time() -> None:
             with anyio.move_on_after(run.started + seconds - time.time()):
-                await family.until(lambda: self._run is not run)
+                await family.shared.until(lambda: self._run is not run)
             if self._run is run:
                 reason = f"The run reached its time limit of {seconds:g} s."
                 family.end_at_limit(self.agent.id, reason)

@@ -2,8 +2,10 @@
 
 from pathlib import Path
 
-from prime_lsp.agent.cells import Cell
-from prime_lsp.agent.feature import Feature, PromptDraft
+from prime_lsp.agent.cell_results import Cell
+from prime_lsp.agent.feature import Feature
+from prime_lsp.agent.hooks import PromptDraft
+from prime_lsp.agent.turn_state import TurnPhase
 from prime_lsp.kernel.policy import audit_journal
 from prime_lsp.protocol.base import Nothing, SessionParams
 from prime_lsp.protocol.capture import (
@@ -11,7 +13,6 @@ from prime_lsp.protocol.capture import (
     COLLECT,
     END,
     PREPARE,
-    RECORD,
     REWIND,
     TOKEN,
     TOUCHED,
@@ -25,7 +26,6 @@ from prime_lsp.protocol.capture import (
     WorkspaceParams,
 )
 from prime_lsp.protocol.changes import Reviewed
-from prime_lsp.protocol.command import handles
 from prime_lsp.protocol.log import Queued
 from prime_lsp.protocol.messages import Text
 from prime_lsp.protocol.unattended import RunResult
@@ -36,25 +36,22 @@ _MOST_REMEMBERED = 40
 
 
 class ChangesFeature(Feature):
-    order = 90
-    """Closest to the cell, so that what the user does while approving it is not the cell's."""
-
     _cell: CellParams | None = None
     _was_cut_short = False
     _gaps_told: frozenset[str] = frozenset()
 
     def loaded(self) -> None:
-        self._was_cut_short = self.agent.vitals.turn_is_open
+        self._was_cut_short = self.agent.turn.phase is TurnPhase.SUSPENDED
 
     async def accept_prompt(self, prompt: PromptDraft) -> None:
         if self.agent.parent_id is None and self.agent.rights.mode != "plan":
-            self.agent.family.daemon.notify(PREPARE, self._workspace())
+            self.agent.shared.workspace.notify(PREPARE, self._workspace())
 
     async def at_boundary(self) -> None:
         if not self._was_cut_short:
             return
         agent = self.agent
-        captured = await agent.family.daemon.call(COLLECT, SessionParams(session_id=agent.id))
+        captured = await agent.shared.workspace.call(COLLECT, SessionParams(session_id=agent.id))
         self._was_cut_short = False
         if deltas := self._log(captured):
             text = f"[Before the interruption]\n{cell_summary(deltas, agent.cwd)}"
@@ -69,17 +66,17 @@ class ChangesFeature(Feature):
             session_id=agent.id,
             cwd=str(agent.cwd),
             limits=self._limits(),
-            root_id=agent.family.root_id,
+            root_id=agent.shared.root_id,
             entry_id=cell.entry_id,
             code=cell.code,
             journal=str(audit_journal(agent.kernel.spec)),
         )
-        await agent.family.daemon.call(BEGIN, self._cell)
+        await agent.shared.workspace.call(BEGIN, self._cell)
 
     async def after_cell(self, cell: Cell) -> None:
         if self._cell is None:
             return
-        captured = await self.agent.family.daemon.call(END, self._cell)
+        captured = await self.agent.shared.workspace.call(END, self._cell)
         if deltas := self._log(captured):
             cell.files += dict.fromkeys(printable(str(delta.path)) for delta in deltas)
             cell.notes.append(f"[{cell_summary(deltas, self.agent.cwd)}]")
@@ -97,12 +94,12 @@ class ChangesFeature(Feature):
 
     async def report(self, result: RunResult, since: str) -> None:
         params = SinceParams(session_id=self.agent.id, moment=since)
-        touched = await self.agent.family.daemon.call(TOUCHED, params)
+        touched = await self.agent.shared.workspace.call(TOUCHED, params)
         result.files_changed = [short_name(Path(path), self.agent.cwd) for path in touched.paths]
 
     async def token(self) -> str:
         """Differs from an earlier one if any file of the workspace may have changed since."""
-        return (await self.agent.family.daemon.call(TOKEN, self._workspace())).token
+        return (await self.agent.shared.workspace.call(TOKEN, self._workspace())).token
 
     async def rewind(self, to_entry: str | None) -> Reviewed:
         """Put the work of this agent and its descendants as it was when that entry was written.
@@ -111,14 +108,13 @@ class ChangesFeature(Feature):
         """
         moment = self.agent.log.by_id[to_entry].timestamp if to_entry else ""
         params = SinceParams(session_id=self.agent.id, moment=moment)
-        return await self.agent.family.daemon.call(REWIND, params)
+        return await self.agent.shared.workspace.call(REWIND, params)
 
-    @handles(RECORD)
     async def record(self, params: RecordParams) -> Nothing:
         if params.marked:
             self.agent.log.record(params.marked)
         if params.message:
-            self.agent.post(params.message)
+            self.agent.turn.post(params.message)
         return Nothing()
 
     def _log(self, captured: Captured) -> list[Delta]:

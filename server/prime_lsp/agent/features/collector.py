@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from pydantic import BaseModel, ValidationError
 
-from prime_lsp.agent.cells import Cell
+from prime_lsp.agent.cell_results import Cell
 from prime_lsp.agent.feature import Feature
 from prime_lsp.agent.prompt import prompt_file
 from prime_lsp.protocol.errors import PrimeError

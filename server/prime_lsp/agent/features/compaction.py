@@ -5,15 +5,16 @@ from typing import Any
 
 import anyio
 
-from prime_lsp.agent.feature import Feature, kernel_call
+from prime_lsp.agent.agent import Agent
+from prime_lsp.agent.family import Family
+from prime_lsp.agent.feature import Feature
 from prime_lsp.agent.features.collector import Collector
 from prime_lsp.agent.summaries import summarise
 from prime_lsp.models.errors import ContextOverflow, ModelError
 from prime_lsp.protocol.base import Done
-from prime_lsp.protocol.command import handles
 from prime_lsp.protocol.errors import PrimeError
 from prime_lsp.protocol.log import Compaction, Record, SystemPrompt, TurnEnded
-from prime_lsp.protocol.tree import COMPACT, CompactParams
+from prime_lsp.protocol.tree import CompactParams
 from prime_lsp.sessions import cutting
 from prime_lsp.sessions.cutting import BYTES_PER_TOKEN, Cut
 from prime_lsp.sessions.instructions import standing_instructions
@@ -30,14 +31,15 @@ class CompactionScheduled(Record):
 
 
 class Compactor(Feature):
-    order = 90
-    """Late, so that it measures what other features add at a boundary."""
-
     _scheduled: CompactionScheduled | None = None
     _not_below = 0
     """Tokens. A compaction that failed or did not help is not tried again at the same size."""
     _overflows = 0
     """Since the last boundary."""
+
+    def __init__(self, agent: Agent, family: Family, collector: Collector) -> None:
+        super().__init__(agent, family)
+        self._collector = collector
 
     @functools.cached_property
     def _asked_for(self) -> set[anyio.CancelScope]:
@@ -57,10 +59,9 @@ class Compactor(Feature):
         self.agent.vitals.context_tokens = self._tokens()
         self.agent.feed.changed_now()
 
-    @handles(COMPACT)
     async def compact_now(self, params: CompactParams) -> Done:
         agent = self.agent
-        agent.family.refresh_settings()
+        agent.shared.refresh_settings()
         with anyio.CancelScope() as scope:
             self._asked_for.add(scope)
             try:
@@ -73,13 +74,11 @@ class Compactor(Feature):
                 self._asked_for.remove(scope)
         raise PrimeError("The compaction was stopped, and nothing has changed.")
 
-    @kernel_call("compact.run")
     async def schedule(self, instructions: str | None = None) -> None:
         scheduled = CompactionScheduled(instructions=instructions)
         self.agent.log.record(scheduled)
         self._scheduled = scheduled
 
-    @kernel_call("compact.status")
     async def status(self) -> dict[str, Any]:
         tokens, window = self._tokens(), await self._window()
         return {
@@ -163,13 +162,13 @@ class Compactor(Feature):
         """The conversation changes only on success."""
         agent, log = self.agent, self.agent.log
         before, written = self._tokens(), len(log.entries)
-        activity = agent.activity
-        agent.set_activity("Compacting")
+        activity = agent.turn.activity
+        agent.turn.set_activity("Compacting")
         try:
             earlier = _notes_of(cut.previous)
             notes = await summarise(agent, "compaction", cut.covered, earlier, instructions)
         finally:
-            agent.set_activity(activity)
+            agent.turn.set_activity(activity)
         fields = {
             "summary": "\n\n".join([notes, *self._word_for_word(cut.covered[-1].id, window)]),
             # With nothing to keep, it still keeps what arrived while the summary was written.
@@ -179,7 +178,7 @@ class Compactor(Feature):
         }
         log.append(Compaction.model_validate(fields))
         self.recount()
-        agent.feature(Collector).start(notes)
+        self._collector.start(notes)
 
     def _word_for_word(self, last_covered: str, window: int) -> list[str]:
         room = min(_MOST_QUOTED_TOKENS, window // 12) * BYTES_PER_TOKEN
@@ -190,7 +189,7 @@ class Compactor(Feature):
                 "## The user's earlier words\n"
                 f"Rules among them still hold; requests may have been met.\n{quoted}"
             )
-        reminders = [text for feature in self.agent.features if (text := feature.reminder())]
+        reminders = [text for remind in self.agent.hooks.reminder if (text := remind())]
         lookup = "`history.search(regex)` finds anything that this summary leaves out."
         return [*sections, "## Where things stand\n" + "\n\n".join([*reminders, lookup])]
 

@@ -2,61 +2,53 @@
 
 from contextlib import suppress
 
-from prime_lsp.agent.feature import Feature, PromptDraft
-from prime_lsp.agent.features.permissions import Approvals
-from prime_lsp.protocol import agents
+from prime_lsp.agent.agent import Agent
+from prime_lsp.agent.family import Family
+from prime_lsp.agent.feature import Feature
+from prime_lsp.agent.features.permissions import Approvals, is_attended
+from prime_lsp.agent.hooks import PromptDraft
 from prime_lsp.protocol.agents import (
-    AgentInfo,
     ArchiveParams,
     ModelParams,
     RenameParams,
     ThinkingParams,
 )
 from prime_lsp.protocol.base import Done, Nothing, SessionParams
-from prime_lsp.protocol.command import handles
-from prime_lsp.protocol.daemon import CHOOSE, ChooseParams
+from prime_lsp.protocol.daemon import ChooseParams
 from prime_lsp.protocol.errors import PrimeError
-from prime_lsp.protocol.log import Record, SessionInfo
+from prime_lsp.protocol.log import Archived, SessionInfo
 from prime_lsp.sessions.transcript import headline
 
 
-class Archived(Record):
-    custom_type = "prime.archived"
-    archived: bool
-
-
 class Controls(Feature):
-    order = 10
-
-    def describe(self, info: AgentInfo) -> None:
-        record = self.agent.log.last(Archived)
-        info.archived = bool(record and record.archived)
+    def __init__(self, agent: Agent, family: Family, approvals: Approvals) -> None:
+        super().__init__(agent, family)
+        self._approvals = approvals
 
     async def check_prompt(self, prompt: PromptDraft) -> None:
         if prompt.params.model:
-            prompt.model = await self.agent.family.gateway.resolve(prompt.params.model)
+            prompt.model = await self.agent.shared.model.resolve(prompt.params.model)
 
     async def accept_prompt(self, prompt: PromptDraft) -> None:
         if prompt.model:
             self.agent.model.use(prompt.model)
         if prompt.params.thinking:
             self.agent.model.think(prompt.params.thinking)
-        if self.agent.describe().archived:
+        if self.agent.vitals.archived:
             self.agent.log.record(Archived(archived=False))
 
-    @handles(CHOOSE)
     async def choose(self, params: ChooseParams) -> ChooseParams:
-        agent, approvals = self.agent, self.agent.feature(Approvals)
-        before = ChooseParams(session_id=agent.id, interactive=approvals.is_attended())
+        agent, approvals = self.agent, self._approvals
+        before = ChooseParams(session_id=agent.id, interactive=is_attended(agent))
         if params.model:
-            agent.family.refresh_settings()
-            info = await agent.family.gateway.resolve(params.model)
+            agent.shared.refresh_settings()
+            info = await agent.shared.model.resolve(params.model)
             before.model = agent.model.name
             before.reset += [] if before.model else ["model"]
             agent.model.use(info)
         elif "model" in params.reset:
             with suppress(PrimeError):  # With no default model, the other choices still go back.
-                agent.model.use(await agent.family.gateway.resolve(None))
+                agent.model.use(await agent.shared.model.resolve(None))
         if params.thinking or "thinking" in params.reset:
             before.thinking = agent.model.chosen_thinking
             before.reset += [] if before.thinking else ["thinking"]
@@ -70,47 +62,41 @@ class Controls(Feature):
         agent.feed.changed_now()
         return before
 
-    @handles(agents.ABORT)
     async def abort(self, params: SessionParams) -> Nothing:
-        await self.agent.family.abort(self.agent.id)
+        await self.family.abort(self.agent.id)
         return Nothing()
 
-    @handles(agents.STOP)
     async def stop(self, params: SessionParams) -> Nothing:
-        await self.agent.family.stop(self.agent.id)
+        await self.family.stop(self.agent.id)
         return Nothing()
 
-    @handles(agents.ARCHIVE)
     async def archive(self, params: ArchiveParams) -> Done:
         self.agent.log.record(Archived(archived=params.archived))
         self.agent.feed.changed_now()
         if params.archived:
-            await self.agent.family.stop(self.agent.id)
+            await self.family.stop(self.agent.id)
         return Done(reply="Archived." if params.archived else "No longer archived.")
 
-    @handles(agents.RENAME)
     async def rename(self, params: RenameParams) -> Done:
         agent, name = self.agent, headline(params.name)
         if not name:
             raise PrimeError("A name cannot be blank; give one, as in `/name parser fix`.")
-        siblings = agent.family.children(agent.parent_id) if agent.parent_id else []
+        siblings = self.family.children(agent.parent_id) if agent.parent_id else []
         if any(s.name == name and s.session_id != agent.id and not s.archived for s in siblings):
             raise PrimeError(f"A sibling is called {name} already; choose another name.")
         agent.log.append(SessionInfo(name=name))
         agent.feed.changed_now()
         return Done(reply=f"Renamed to {name}.")
 
-    @handles(agents.SET_MODEL)
     async def set_model(self, params: ModelParams) -> Done:
         agent = self.agent
-        agent.family.refresh_settings()
-        info = await agent.family.gateway.resolve(params.model or agent.model.name)
+        agent.shared.refresh_settings()
+        info = await agent.shared.model.resolve(params.model or agent.model.name)
         if params.model:
             agent.model.use(info)
             agent.feed.changed_now()
         return Done(reply=f"The model is {info.name}.")
 
-    @handles(agents.SET_THINKING)
     async def set_thinking(self, params: ThinkingParams) -> Done:
         self.agent.model.think(params.thinking)
         self.agent.feed.changed_now()

@@ -1,6 +1,7 @@
 """Saying when a session does not run with its own variables or process settings."""
 
-from prime_lsp.agent.feature import Feature, PromptDraft
+from prime_lsp.agent.feature import Feature
+from prime_lsp.agent.hooks import PromptDraft
 from prime_lsp.protocol.environment import ProcessSettings
 from prime_lsp.protocol.log import Queued, Record
 from prime_lsp.protocol.messages import Text
@@ -27,7 +28,7 @@ class EnvironmentNotices(Feature):
     _warned = False
 
     async def accept_prompt(self, prompt: PromptDraft) -> None:
-        wanted = self.agent.family.environment.process
+        wanted = self.agent.shared.environment.process
         if not self._warned and wanted.exceeds(ProcessSettings(**process.current())):
             self._warned = True
             self.agent.notify(_RESTRICTED)
@@ -35,7 +36,7 @@ class EnvironmentNotices(Feature):
     async def at_boundary(self) -> None:
         agent = self.agent
         told = agent.log.last(EnvironmentTold)
-        is_stand_in = agent.family.environment.from_login_shell
+        is_stand_in = agent.shared.environment.from_login_shell
         if is_stand_in != bool(told and told.from_login_shell):
             text = Text(text=f"[Environment]\n{_STAND_IN if is_stand_in else _RESTORED}")
             agent.inbox.deliver_at_once(Queued(origin="prime.environment", content=[text]))

@@ -4,8 +4,8 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
-from prime_lsp.agent.cells import Cell
-from prime_lsp.agent.feature import Feature, kernel_call
+from prime_lsp.agent.cell_results import Cell
+from prime_lsp.agent.feature import Feature
 from prime_lsp.kernel.policy import check_read, check_write
 from prime_lsp.protocol.base import SessionParams
 from prime_lsp.protocol.buffers import (
@@ -33,17 +33,13 @@ _SHOWN_WIDTH = 300
 
 
 class FileAccess(Feature):
-    order = 20
-    """Last after a cell, so that buffers have caught up with what else it wrote."""
-
     _edited = False
     _not_utf8: tuple[str, ...] = ()
     """The files of that kind that were read since the last cell ended."""
 
-    @kernel_call("files.read")
     async def read(self, path: str) -> str:
         params = ReadParams(session_id=self.agent.id, path=self.readable(path), renews=True)
-        file = await self.agent.family.daemon.call(READ_FILE, params)
+        file = await self.agent.shared.workspace.call(READ_FILE, params)
         if not file.is_utf8:
             self._not_utf8 += (params.path,)
         return file.text
@@ -51,23 +47,21 @@ class FileAccess(Feature):
     async def attach(self, path: str) -> str:
         """A prompt's copy of a file renews no read, since variables still hold the older text."""
         params = ReadParams(session_id=self.agent.id, path=self.readable(path), renews=False)
-        return (await self.agent.family.daemon.call(READ_FILE, params)).text
+        return (await self.agent.shared.workspace.call(READ_FILE, params)).text
 
-    @kernel_call("files.write")
     async def write(self, path: str, text: str) -> None:
         params = WriteParams(path=self._writable(path), text=text, **self._author())
-        await self.agent.family.daemon.call(WRITE_FILE, params)
+        await self.agent.shared.workspace.call(WRITE_FILE, params)
 
-    @kernel_call("files.edit")
     async def edit(self, path: str, old: str, new: str) -> None:
         params = EditParams(path=self._writable(path), old=old, new=new, **self._author())
-        await self.agent.family.daemon.call(EDIT_FILE, params)
+        await self.agent.shared.workspace.call(EDIT_FILE, params)
 
     async def carry_out(self, plan: RenamePlan) -> None:
         for file in plan.files:
             self._writable(file.path)
         params = ApplyPlanParams(files=plan.files, **self._author())
-        await self.agent.family.daemon.call(APPLY_PLAN, params)
+        await self.agent.shared.workspace.call(APPLY_PLAN, params)
 
     def readable(self, path: str) -> str:
         """The real path, if a cell may read it."""
@@ -80,7 +74,7 @@ class FileAccess(Feature):
         if not read_log_file(agent.paths, agent.id).exists():
             return
         session = SessionParams(session_id=agent.id)
-        if paths := (await agent.family.daemon.call(CHANGED_SINCE_READ, session)).paths:
+        if paths := (await agent.shared.workspace.call(CHANGED_SINCE_READ, session)).paths:
             text = (
                 f"[Changed since you read them: {self._names(paths)}. Read again before write().]"
             )
@@ -98,7 +92,7 @@ class FileAccess(Feature):
             return
         self._edited = False
         session = SessionParams(session_id=self.agent.id)
-        errors = (await self.agent.family.daemon.call(NEW_ERRORS, session)).findings
+        errors = (await self.agent.shared.workspace.call(NEW_ERRORS, session)).findings
         if errors:
             cell.notes.append("[New errors in the editor]")
             cell.notes += map(self._describe, errors[:_SHOWN_ERRORS])

@@ -5,16 +5,16 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from prime_lsp.agent.cells import Cell
-from prime_lsp.agent.feature import Feature, PromptDraft, kernel_call
+from prime_lsp.agent.cell_results import Cell
+from prime_lsp.agent.feature import Feature
+from prime_lsp.agent.hooks import PromptDraft
 from prime_lsp.agent.prompt import prompt_file
 from prime_lsp.protocol.agents import AgentInfo
 from prime_lsp.protocol.base import Done
-from prime_lsp.protocol.command import handles
 from prime_lsp.protocol.errors import LimitReached, PrimeError
 from prime_lsp.protocol.log import Record, TurnEnded
 from prime_lsp.protocol.messages import Text
-from prime_lsp.protocol.unattended import GOAL, Goal, GoalStatus, LineParams, RunResult
+from prime_lsp.protocol.unattended import Goal, GoalStatus, LineParams, RunResult
 from prime_lsp.sessions.transcript import headline
 
 LONGEST_OBJECTIVE = 20_000
@@ -31,7 +31,6 @@ class GoalSet(Record):
 
 
 class Goals(Feature):
-    order = 61
     _idle_reminders = 0
     _completed_in_turn = False
 
@@ -65,7 +64,7 @@ class Goals(Feature):
         goal = self._current() if self.is_active else None
         if goal and goal.token_budget and goal.tokens_used >= goal.token_budget:
             self._set_status("exhausted")
-            raise self.agent.family.end_at_limit(
+            raise self.family.end_at_limit(
                 self.agent.id,
                 f"The goal has used its budget of {goal.token_budget:,} tokens; "
                 "set it again with a larger one.",
@@ -81,7 +80,7 @@ class Goals(Feature):
         self._idle_reminders = 0
 
     async def before_stop(self) -> None:
-        if not self.is_active or self.agent.turn.waiting:
+        if not self.is_active:
             return
         self.before_request()
         if self._idle_reminders >= MOST_IDLE_REMINDERS:
@@ -96,7 +95,6 @@ class Goals(Feature):
     async def report(self, result: RunResult, since: str) -> None:
         result.goal = self._current() if self._record.goal else None
 
-    @handles(GOAL)
     async def command(self, params: LineParams) -> Done:
         line = params.line.strip()
         match line.lower():
@@ -114,11 +112,10 @@ class Goals(Feature):
                 self._set_status("active")
             case _:
                 self._begin(*_parse(line))
-        self.agent.family.refresh_settings()
+        self.agent.shared.refresh_settings()
         self._put_to_agent()
         return Done()
 
-    @kernel_call("goal.create")
     async def create(
         self, objective: str, token_budget: Annotated[int, Field(gt=0)] | None
     ) -> dict[str, Any] | None:
@@ -127,25 +124,23 @@ class Goals(Feature):
         self._begin(objective, token_budget)
         return await self.get()
 
-    @kernel_call("goal.get")
     async def get(self) -> dict[str, Any] | None:
         return self._current().model_dump(by_alias=False) if self._record.goal else None
 
-    @kernel_call("goal.complete")
     async def complete(self) -> None:
         self._set_status("complete")
         self._completed_in_turn = self.agent.turn.running
 
     def _begin(self, objective: str, token_budget: int | None) -> None:
-        family = self.agent.family
-        goal = Goal(objective=family.redact(_checked(objective)), token_budget=token_budget)
+        family = self.family
+        goal = Goal(objective=family.shared.redact(_checked(objective)), token_budget=token_budget)
         self._store(GoalSet(goal=goal, tokens_before=family.usage(self.agent.id).tokens))
 
     def _current(self) -> Goal:
         if (goal := self._record.goal) is None:
             raise PrimeError("There is no goal; set one, as in `/goal Make the tests pass`.")
         if goal.status != "complete":
-            used = self.agent.family.usage(self.agent.id).tokens
+            used = self.family.usage(self.agent.id).tokens
             goal.tokens_used = used - self._record.tokens_before
         return goal
 

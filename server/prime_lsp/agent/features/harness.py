@@ -2,14 +2,14 @@
 
 import functools
 import re
-from pathlib import Path
 from typing import Any
 
 from anyio.to_thread import run_sync
 from pydantic import PositiveInt
 
-from prime_lsp.agent.cells import Cell
-from prime_lsp.agent.feature import Feature, PromptDraft, kernel_call
+from prime_lsp.agent.cell_results import Cell
+from prime_lsp.agent.feature import Feature
+from prime_lsp.agent.hooks import PromptDraft
 from prime_lsp.agent.learning.location import open_harness
 from prime_lsp.agent.learning.trial import check_rights, try_skills
 from prime_lsp.harness import layer, observations
@@ -39,12 +39,10 @@ class Taught(Record):
 
 
 class HarnessFeature(Feature):
-    order = 60
-
     @functools.cached_property
     def harness(self) -> Harness:
-        family = self.agent.family
-        return open_harness(family.paths, Path(family.members[family.root_id].cwd), family.root_id)
+        shared = self.agent.shared
+        return open_harness(shared.paths, shared.root_cwd, shared.root_id)
 
     @functools.cached_property
     def _taught(self) -> Taught:
@@ -73,7 +71,7 @@ class HarnessFeature(Feature):
         self.agent.prompt.invalidate()
 
     def announce(self) -> None:
-        self.agent.family.daemon.publish(ChangedEvent(session_id=self.agent.id, topic="harness"))
+        self.agent.shared.publish(ChangedEvent(session_id=self.agent.id, topic="harness"))
 
     def prompt_section(self) -> str:
         agent, survey = self.agent, self.harness.survey()
@@ -86,7 +84,7 @@ class HarnessFeature(Feature):
                     agent.notify(_first_few(remarks), is_error=bool(survey.problems))
         else:
             self._teach(Taught(notes={}))
-        return agent.family.redact(rendered.text)
+        return agent.shared.redact(rendered.text)
 
     async def at_boundary(self) -> None:
         if self._taught.outdated:
@@ -103,7 +101,7 @@ class HarnessFeature(Feature):
             changed = [note for note in notes if digests[note.id] != known.get(note.id)]
             gone = [f"Disregard the note `{name}`." for name in known if name not in digests]
             parts = [layer.render(changed, self._budget()).text, _first_few(gone, most=50)]
-            text = agent.family.redact("\n\n".join(filter(None, parts)))
+            text = agent.shared.redact("\n\n".join(filter(None, parts)))
             agent.tell("harness", "Prompt notes have changed", text, quiet=True)
             self._teach(Taught(notes=digests))
 
@@ -119,10 +117,9 @@ class HarnessFeature(Feature):
             self.agent.notify(_first_few(lines))
             self.announce()
 
-    @kernel_call("harness.edit")
     async def edit(self, edit: Edit, scope: Scope | None = None) -> dict[str, Any] | None:
         agent, harness = self.agent, self.harness
-        edit = Edit.model_validate_json(agent.family.redact(edit.model_dump_json()))
+        edit = Edit.model_validate_json(agent.shared.redact(edit.model_dump_json()))
         if edit.action != "create":
             entry = await run_sync(harness.find, edit.kind, edit.id or "", scope)
             if entry is None:
@@ -134,7 +131,7 @@ class HarnessFeature(Feature):
         change = await run_sync(draw_up, harness, scope, edit)
         if change.after != change.before:
             check_rights(agent.rights.mode, scope, [change])
-            await try_skills(agent, harness, [change], approved=True)
+            await try_skills(agent, harness, [change], approvals=None)
             summary = f"In the {scope} harness: {deeds([change])}"
             record = HarnessRecord(
                 session_id=agent.id, trigger="cell", scope=scope, summary=summary, changes=[change]
@@ -147,7 +144,6 @@ class HarnessFeature(Feature):
             self._taught.notes.update(_digests([entry] if entry else []))
         return _for_cell(entry) if entry else None
 
-    @kernel_call("harness.get")
     async def get(self, kind: HarnessKind, name: str, scope: Scope | None) -> dict[str, Any] | None:
         entry = await run_sync(self.harness.find, kind, name, scope)
         if entry is None:
@@ -155,19 +151,16 @@ class HarnessFeature(Feature):
         await run_sync(observations.count_use, self.harness, entry.key)
         return _for_cell(entry)
 
-    @kernel_call("harness.list")
     async def list_entries(self, kind: HarnessKind | None, scope: Scope | None) -> dict[str, Any]:
         survey = await self._survey(kind, scope)
         return {"entries": list(map(_for_cell, survey.entries)), "problems": survey.remarks()}
 
-    @kernel_call("harness.search")
     async def search(
         self, text: str, kind: HarnessKind | None, limit: PositiveInt
     ) -> list[dict[str, Any]]:
         best = await run_sync(ranked, (await self._survey(kind, None)).entries, text)
         return [_for_cell(entry) for score, entry in best[:limit] if score]
 
-    @kernel_call("harness.module")
     async def module(self, name: str) -> dict[str, str] | None:
         """Every import that would fail asks this, so most answers are None."""
         if skill := await run_sync(self.harness.importable, name):

@@ -9,15 +9,16 @@ from typing import Any
 import anyio
 from pydantic import Field
 
-from prime_lsp.agent.feature import Feature, kernel_call
+from prime_lsp.agent.agent import Agent
+from prime_lsp.agent.family import Family
+from prime_lsp.agent.feature import Feature
 from prime_lsp.agent.features.messaging import Exchanges, check_length
 from prime_lsp.agent.schedule import EXAMPLES, Schedule, local, split_line
 from prime_lsp.protocol.agents import AgentInfo
 from prime_lsp.protocol.base import Done, Model, timestamp
-from prime_lsp.protocol.command import handles
 from prime_lsp.protocol.errors import PrimeError
 from prime_lsp.protocol.log import CustomMessage, MessageEntry, Record
-from prime_lsp.protocol.unattended import HEARTBEAT, HEARTBEAT_STATUS, LineParams
+from prime_lsp.protocol.unattended import HEARTBEAT_STATUS, LineParams
 from prime_lsp.sessions.transcript import headline
 from prime_lsp.settings.errors import SettingsError
 
@@ -53,6 +54,10 @@ class Heartbeats(Feature):
     _changed: anyio.Event | None = None
     """None while no timer runs."""
 
+    def __init__(self, agent: Agent, family: Family, exchanges: Exchanges) -> None:
+        super().__init__(agent, family)
+        self._exchanges = exchanges
+
     @cached_property
     def _all(self) -> dict[str, Heartbeat]:
         latest = {record.id: record.heartbeat for record in self.agent.log.records(HeartbeatSet)}
@@ -78,7 +83,6 @@ class Heartbeats(Feature):
                 break
         return False
 
-    @handles(HEARTBEAT)
     async def command(self, params: LineParams) -> Done:
         match params.line.lower().split():
             case [] | ["list"]:
@@ -98,7 +102,6 @@ class Heartbeats(Feature):
                 key = (await self.create(prompt, schedule))["id"]
         return Done(reply=f"Heartbeat {self._all[key]}")
 
-    @kernel_call("heartbeat.create")
     async def create(self, prompt: str, schedule: str) -> dict[str, Any]:
         if len(self._all) >= MOST_HEARTBEATS:
             raise PrimeError(f"An agent has at most {MOST_HEARTBEATS} heartbeats; delete one.")
@@ -108,11 +111,9 @@ class Heartbeats(Feature):
         self._store(heartbeat.id, heartbeat)
         return heartbeat.described()
 
-    @kernel_call("heartbeat.list")
     async def list_all(self) -> list[dict[str, Any]]:
         return [heartbeat.described() for heartbeat in self._all.values()]
 
-    @kernel_call("heartbeat.update")
     async def update(
         self, key: str, prompt: str | None, schedule: str | None, paused: bool | None
     ) -> dict[str, Any]:
@@ -128,7 +129,6 @@ class Heartbeats(Feature):
         self._store(key, heartbeat)
         return heartbeat.described()
 
-    @kernel_call("heartbeat.delete")
     async def delete(self, key: str) -> None:
         self._store(self._find(key).id, None)
         for tick in self._waiting_ticks(key):
@@ -136,7 +136,7 @@ class Heartbeats(Feature):
 
     def _checked(self, prompt: str) -> str:
         check_length(prompt, "prompt")
-        return self.agent.family.redact(prompt)
+        return self.agent.shared.redact(prompt)
 
     def _find(self, key: str) -> Heartbeat:
         if key not in self._all:
@@ -182,11 +182,11 @@ class Heartbeats(Feature):
     def _tick(self, heartbeat: Heartbeat) -> None:
         """Ticks that were missed, or that the agent has yet to read, count as one."""
         agent = self.agent
-        archived = any(info.archived for info in agent.family.ancestors(agent.id))
+        archived = any(info.archived for info in self.family.ancestors(agent.id))
         if not self._waiting_ticks(heartbeat.id) and not archived:
             with suppress(SettingsError):
-                agent.family.refresh_settings()
-            agent.family.shared(Exchanges).clear()
+                agent.shared.refresh_settings()
+            self._exchanges.clear()
             # The same id after a crash, so that the inbox drops a second copy.
             tick = f"{heartbeat.id}-{''.join(filter(str.isdigit, heartbeat.due or ''))}"
             title = f"Heartbeat {heartbeat.id}, {heartbeat.schedule}"

@@ -1,11 +1,10 @@
 """Tells a kernel where its history is. It searches there itself, where a regex can be stopped."""
 
-from prime_lsp.agent.feature import Feature, kernel_call
+from prime_lsp.agent.feature import Feature
 from prime_lsp.protocol.messages import AssistantMessage
 
 
 class History(Feature):
-    @kernel_call("history.locate")
     async def locate(self) -> dict[str, str | None]:
         log = self.agent.log
         reply = next(log.ancestry(log.leaf_id, AssistantMessage), None)

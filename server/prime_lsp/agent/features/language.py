@@ -2,7 +2,9 @@
 
 from typing import Any
 
-from prime_lsp.agent.feature import Feature, kernel_call
+from prime_lsp.agent.agent import Agent
+from prime_lsp.agent.family import Family
+from prime_lsp.agent.feature import Feature
 from prime_lsp.agent.features.files import FileAccess
 from prime_lsp.protocol.buffers import (
     ASK,
@@ -15,7 +17,10 @@ from prime_lsp.protocol.buffers import (
 
 
 class EditorLanguage(Feature):
-    @kernel_call("editor.ask")
+    def __init__(self, agent: Agent, family: Family, files: FileAccess) -> None:
+        super().__init__(agent, family)
+        self._files = files
+
     async def ask(
         self,
         method: QuestionMethod,
@@ -23,19 +28,18 @@ class EditorLanguage(Feature):
         place: Place | None = None,
         query: str | None = None,
     ) -> dict[str, Any]:
-        real = path and self.agent.feature(FileAccess).readable(path)
+        real = path and self._files.readable(path)
         question = Question(
             cwd=str(self.agent.cwd), method=method, path=real, place=place, query=query
         )
-        answer = await self.agent.family.daemon.call(ASK, question)
+        answer = await self.agent.shared.workspace.call(ASK, question)
         return answer.model_dump(exclude_none=True)
 
-    @kernel_call("editor.rename")
     async def rename(self, path: str, place: Place, new_name: str) -> list[str]:
-        files = self.agent.feature(FileAccess)
+        files = self._files
         params = RenameSymbolParams(
             cwd=str(self.agent.cwd), path=files.readable(path), place=place, new_name=new_name
         )
-        plan = await self.agent.family.daemon.call(PLAN_RENAME, params)
+        plan = await self.agent.shared.workspace.call(PLAN_RENAME, params)
         await files.carry_out(plan)
         return [file.path for file in plan.files]

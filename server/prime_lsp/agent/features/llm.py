@@ -4,14 +4,13 @@ from typing import Annotated
 
 from pydantic import Field
 
-from prime_lsp.agent.feature import Feature, kernel_call
+from prime_lsp.agent.feature import Feature
 from prime_lsp.models.errors import ContextOverflow
 from prime_lsp.protocol.errors import PrimeError
 from prime_lsp.protocol.messages import AssistantMessage, Message, Text, UserMessage, text_of
 
 
 class PlainCalls(Feature):
-    @kernel_call("llm.ask")
     async def ask(
         self, turns: Annotated[list[str], Field(min_length=1)], system: str, model: str | None
     ) -> str:

@@ -1,10 +1,16 @@
 """MCP servers: their lines in the prompt, and the calls behind the kernel's `mcp`."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from prime_lsp.agent.feature import Feature, PromptDraft, kernel_call
+from prime_lsp.agent.agent import Agent
+from prime_lsp.agent.family import Family
+from prime_lsp.agent.feature import Feature
+from prime_lsp.agent.hooks import PromptDraft
 from prime_lsp.agent.mcp.servers import Servers
 from prime_lsp.protocol.errors import PrimeError
+
+if TYPE_CHECKING:
+    from prime_lsp.agent.mcp.connection import Connection
 
 _LONGEST_LINE = 200
 
@@ -12,9 +18,9 @@ _LONGEST_LINE = 200
 class Mcp(Feature):
     _told: str | None = None
 
-    @property
-    def _servers(self) -> Servers:
-        return self.agent.family.shared(Servers)
+    def __init__(self, agent: Agent, family: Family, servers: Servers) -> None:
+        super().__init__(agent, family)
+        self._servers = servers
 
     async def accept_prompt(self, prompt: PromptDraft) -> None:
         _, problem = self._servers.known()
@@ -30,20 +36,17 @@ class Mcp(Feature):
         heading = "MCP servers. `help(mcp.NAME)` lists the tools; `await mcp.NAME.TOOL(...)`."
         return "\n".join([heading, *lines]) if lines else ""
 
-    @kernel_call("mcp.servers")
     async def servers(self) -> dict[str, Any]:
         servers, problem = self._servers.known()
         return {"servers": {name: s.description for name, s in servers.items()}, "problem": problem}
 
-    @kernel_call("mcp.tools")
     async def tools(self, server: str) -> list[dict[str, Any]]:
-        connection = await self._servers.connection(server, self.agent.kernel.spec)
+        connection = await self._connection(server)
         await connection.refresh()
         return [tool.model_dump(mode="json", by_alias=True) for tool in connection.tools.values()]
 
-    @kernel_call("mcp.call")
     async def call(self, server: str, tool: str, arguments: dict[str, Any]) -> dict[str, Any]:
-        connection = await self._servers.connection(server, self.agent.kernel.spec)
+        connection = await self._connection(server)
         hints = connection.tools[tool].annotations if tool in connection.tools else None
         if self.agent.rights.mode == "plan" and not (hints and hints.read_only_hint):
             raise PrimeError(
@@ -51,6 +54,10 @@ class Mcp(Feature):
                 "the user can allow it with `/permissions workspace`."
             )
         return await connection.call(tool, arguments)
+
+    async def _connection(self, server: str) -> "Connection":
+        root_mode = self.family.mode_of(self.family.root_id)
+        return await self._servers.connection(server, self.agent.kernel.spec, root_mode)
 
 
 def _expression(name: str) -> str:

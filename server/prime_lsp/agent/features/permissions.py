@@ -1,20 +1,20 @@
 """Choosing a permission mode, and asking the user before each cell in `ask` mode."""
 
 from contextlib import suppress
+from functools import partial
 
 import anyio
 
-from prime_lsp.agent.cells import Cell
-from prime_lsp.agent.feature import Feature, PromptDraft
+from prime_lsp.agent.agent import Agent
+from prime_lsp.agent.cell_results import Cell
+from prime_lsp.agent.feature import Feature
+from prime_lsp.agent.hooks import PromptDraft
 from prime_lsp.kernel.policy import sandbox_problem
 from prime_lsp.protocol.agents import AgentInfo, Approval
 from prime_lsp.protocol.base import Done, Nothing, Permissions
-from prime_lsp.protocol.command import handles
 from prime_lsp.protocol.errors import PrimeError
 from prime_lsp.protocol.log import Record, TurnEnded, new_entry_id
 from prime_lsp.protocol.permissions import (
-    APPROVE,
-    SET_PERMISSIONS,
     ApproveParams,
     PermissionsParams,
 )
@@ -33,7 +33,6 @@ class Attendance(Record):
 
 
 class Approvals(Feature):
-    order = 5
     _asked: Approval | None = None
     _answer: ApproveParams | None = None
     _approved_for_turn = False
@@ -47,7 +46,7 @@ class Approvals(Feature):
             self.choose(prompt.params.permissions)
         self.set_attended(prompt.params.interactive)
         if not self.agent.turn.running:
-            await self._follow_mode()
+            await _follow_mode(self.agent)
         if self.agent.rights.mode == "ask" and not self._warned and (problem := sandbox_problem()):
             self._warned = True
             self.agent.notify(f"{problem} So each cell needs your approval.")
@@ -60,15 +59,13 @@ class Approvals(Feature):
     async def after_turn(self, ended: TurnEnded) -> None:
         self._approved_for_turn = False
 
-    @handles(APPROVE)
     async def approve(self, params: ApproveParams) -> Nothing:
         if self._asked is None or self._asked.id != params.approval_id or self._answer:
             raise PrimeError("That cell is no longer waiting for approval.")
         self._answer = params
-        self.agent.family.changed()
+        self.agent.shared.changed()
         return Nothing()
 
-    @handles(SET_PERMISSIONS)
     async def set_permissions(self, params: PermissionsParams) -> Done:
         self.choose(params.permissions)
         mode = self.agent.rights.mode
@@ -79,37 +76,29 @@ class Approvals(Feature):
 
     def choose(self, mode: Permissions | None) -> None:
         """None goes back to the config's mode."""
-        family = self.agent.family
+        family = self.family
         self.agent.rights.choose(mode)
         for agent in filter(None, map(family.loaded.get, family.subtree(self.agent.id))):
             agent.feed.changed_now()
             # An idle kernel's background work must not go on with the old rights.
-            agent.spawn(agent.feature(Approvals)._follow_mode)
-        family.changed()
-
-    async def _follow_mode(self) -> None:
-        with suppress(PrimeError):  # The next cell meets it again, and reports it.
-            await self.agent.kernel.reconfigure(self.agent.rights.kernel_spec())
-
-    def is_attended(self) -> bool:
-        record = self.agent.log.last(Attendance)
-        return record is None or record.interactive
+            agent.spawn(partial(_follow_mode, agent))
+        family.shared.changed()
 
     def set_attended(self, attended: bool) -> None:
-        if attended != self.is_attended():
+        if attended != is_attended(self.agent):
             self.agent.log.record(Attendance(interactive=attended))
 
     async def _root_is_attended(self) -> bool:
-        family = self.agent.family
+        family = self.family
         async with family.using(family.root_id) as root:
-            return root.feature(Approvals).is_attended()
+            return is_attended(root)
 
     async def _ask_for_cell(self, cell: Cell) -> None:
-        family = self.agent.family
+        family = self.family
         if not await self._root_is_attended():
             family.interrupt(family.root_id, TurnEnded(outcome="error", reason=_UNATTENDED))
             await anyio.lowlevel.checkpoint()
-        self.agent.activity = "Waiting for approval"
+        self.agent.turn.activity = "Waiting for approval"
         answer = await self._ask(Approval(id=cell.entry_id, code=cell.code))
         self._approved_for_turn = answer is not None and answer.decision == "turn"
 
@@ -122,16 +111,26 @@ class Approvals(Feature):
     async def _ask(self, approval: Approval) -> ApproveParams | None:
         """One at a time. None if the mode changed before the user answered."""
         agent = self.agent
-        await agent.family.until(lambda: self._asked is None)
+        await agent.shared.until(lambda: self._asked is None)
         self._asked, self._answer = approval, None
         agent.feed.changed_now()
         try:
-            await agent.family.until(lambda: self._answer or agent.rights.mode != "ask")
+            await agent.shared.until(lambda: self._answer or agent.rights.mode != "ask")
         finally:
             self._asked = None
             agent.feed.changed_now()
-            agent.family.changed()
+            agent.shared.changed()
         return _unless_refused(self._answer)
+
+
+def is_attended(agent: Agent) -> bool:
+    record = agent.log.last(Attendance)
+    return record is None or record.interactive
+
+
+async def _follow_mode(agent: Agent) -> None:
+    with suppress(PrimeError):  # The next cell meets it again, and reports it.
+        await agent.kernel.reconfigure(agent.rights.kernel_spec())
 
 
 def _unless_refused(answer: ApproveParams | None) -> ApproveParams | None:

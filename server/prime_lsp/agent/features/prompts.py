@@ -4,12 +4,12 @@ from functools import cached_property
 
 import anyio.to_thread
 
-from prime_lsp.agent.feature import Feature, PromptDraft
+from prime_lsp.agent.feature import Feature
+from prime_lsp.agent.hooks import PromptDraft
+from prime_lsp.agent.turn_state import TurnPhase
 from prime_lsp.protocol.agents import Totals
 from prime_lsp.protocol.base import Nothing, SessionParams, timestamp
-from prime_lsp.protocol.chat import CHAT, UNQUEUE, WAIT, ChatParams, ChatResult, UnqueueParams
-from prime_lsp.protocol.command import handles
-from prime_lsp.protocol.daemon import LOAD
+from prime_lsp.protocol.chat import ChatParams, ChatResult, UnqueueParams
 from prime_lsp.protocol.errors import Disconnected, PrimeError
 from prime_lsp.protocol.log import Queued, Record, TurnEnded, new_entry_id
 from prime_lsp.protocol.messages import Block, Text, text_of
@@ -31,7 +31,6 @@ class Prompts(Feature):
         """One prompt at a time, so that what was checked still holds when it is accepted."""
         return anyio.Lock(fast_acquire=True)
 
-    @handles(CHAT)
     async def chat(self, params: ChatParams) -> ChatResult:
         async with self._taking:
             await self._take(params)
@@ -47,45 +46,42 @@ class Prompts(Feature):
             raise PrimeError(
                 f"This session's directory, {agent.cwd}, is gone; restore it or start another."
             )
-        agent.family.refresh_settings()
+        agent.shared.refresh_settings()
         prompt = PromptDraft(params, [Text(text=params.text)])
-        for feature in agent.features:
-            await feature.check_prompt(prompt)
-        for feature in agent.features:
-            await feature.accept_prompt(prompt)
+        for check in agent.hooks.check_prompt:
+            await check(prompt)
+        for accept in agent.hooks.accept_prompt:
+            await accept(prompt)
         content = [self._without_keys(block) for block in prompt.content if _says_something(block)]
         if not agent.turn.running:
-            agent.log.record(RunStarted(at=timestamp(), usage=agent.family.usage(agent.id)))
+            agent.log.record(RunStarted(at=timestamp(), usage=self.family.usage(agent.id)))
         if content:
-            agent.post(Queued(id=message_id, content=content, mode=params.mode))
+            agent.turn.post(Queued(id=message_id, content=content, mode=params.mode))
         elif not agent.turn.running:
             agent.turn.start()
         if agent.parent_id is None:
             agent.kernel.warm()
 
-    @handles(UNQUEUE)
     async def unqueue(self, params: UnqueueParams) -> ChatResult:
         message = self.agent.inbox.withdraw(params.id)
         if message is None:
             raise PrimeError("That message has been delivered already; send a correction instead.")
         return ChatResult(session_id=self.agent.id, draft=text_of(message.content[:1]))
 
-    @handles(LOAD)
     async def load(self, params: SessionParams) -> Nothing:
         return Nothing()
 
-    @handles(WAIT)
     async def wait(self, params: SessionParams) -> RunResult:
-        agent, family = self.agent, self.agent.family
+        agent, family = self.agent, self.family
         agent.waiters += 1
         try:
-            await family.until(self._is_settled)
+            await family.shared.until(self._is_settled)
         finally:
             agent.waiters -= 1
-        if agent.vitals.turn_is_open and not agent.turn.unlogged:
+        if agent.turn.phase is TurnPhase.SUSPENDED:
             raise Disconnected("The session is moving to a newer daemon; ask again.")
         run = agent.log.last(RunStarted) or RunStarted(at="", usage=Totals())
-        ended = agent.turn.unlogged or agent.log.last(TurnEnded) or TurnEnded(outcome="done")
+        ended = agent.turn.ending or TurnEnded(outcome="done")
         usage = family.usage(agent.id)
         result = RunResult(
             session_id=agent.id,
@@ -98,18 +94,18 @@ class Prompts(Feature):
             usage=usage,
             log_path=str(agent.log.path),
         )
-        for feature in agent.features:
-            await feature.report(result, run.at)
+        for add in agent.hooks.report:
+            await add(result, run.at)
         return result
 
     def _is_settled(self) -> bool:
-        family = self.agent.family
+        family = self.family
         agents = filter(None, map(family.loaded.get, family.subtree(self.agent.id)))
         return not any(agent.turn.running or agent.jobs > agent.waiters for agent in agents)
 
     def _without_keys(self, block: Block) -> Block:
         if isinstance(block, Text):
-            return block.model_copy(update={"text": self.agent.family.redact(block.text)})
+            return block.model_copy(update={"text": self.agent.shared.redact(block.text)})
         return block
 
 

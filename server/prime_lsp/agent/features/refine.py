@@ -6,9 +6,12 @@ from typing import Any
 
 from anyio.to_thread import run_sync
 
-from prime_lsp.agent.cells import Cell
-from prime_lsp.agent.feature import Feature, kernel_call
+from prime_lsp.agent.agent import Agent
+from prime_lsp.agent.cell_results import Cell
+from prime_lsp.agent.family import Family
+from prime_lsp.agent.feature import Feature
 from prime_lsp.agent.features.harness import HarnessFeature
+from prime_lsp.agent.features.permissions import Approvals
 from prime_lsp.agent.learning.refinement import RefineRequest, Refining
 from prime_lsp.agent.learning.triggers import Signs, is_correction
 from prime_lsp.harness import observations
@@ -17,11 +20,8 @@ from prime_lsp.harness.history import roll_back
 from prime_lsp.harness.records import Record as HarnessRecord
 from prime_lsp.harness.records import deeds
 from prime_lsp.protocol.base import Done
-from prime_lsp.protocol.command import handles
 from prime_lsp.protocol.errors import PrimeError
 from prime_lsp.protocol.harness import (
-    REFINE,
-    ROLLBACK,
     RefineParams,
     RollbackParams,
     Scope,
@@ -40,8 +40,14 @@ class RefineEnded(Record):
 
 
 class Refiner(Feature):
-    order = 65
     _under_way: Refining | None = None
+
+    def __init__(
+        self, agent: Agent, family: Family, harness: HarnessFeature, approvals: Approvals
+    ) -> None:
+        super().__init__(agent, family)
+        self._harness = harness
+        self._approvals = approvals
 
     @functools.cached_property
     def _owed(self) -> list[RefineRequest]:
@@ -64,8 +70,8 @@ class Refiner(Feature):
     async def after_cell(self, cell: Cell) -> None:
         failure = failure_in(cell.outcome.text, cell.outcome.status) if cell.outcome else None
         if failure:
-            failure = self.agent.family.redact(failure)
-            harness = self.agent.feature(HarnessFeature).harness
+            failure = self.agent.shared.redact(failure)
+            harness = self._harness.harness
             await run_sync(observations.count_failure, harness, failure)
         if self.agent.parent_id is None:
             self._signs.cell_ran(cell.entry_id, failure)
@@ -78,27 +84,23 @@ class Refiner(Feature):
         if ended.outcome == "done":
             self._refine_unasked()
 
-    @handles(REFINE)
     async def refine(self, params: RefineParams) -> Done:
-        self.agent.family.refresh_settings()
+        self.agent.shared.refresh_settings()
         self._ask("user", params)
         return Done(reply="Refining in the background.")
 
-    @handles(ROLLBACK)
     async def rollback(self, params: RollbackParams) -> Done:
-        feature = self.agent.feature(HarnessFeature)
+        feature = self._harness
         record = await run_sync(roll_back, feature.harness, params.refinement_id, self.agent.id)
         feature.rebuild_prompt()
         feature.announce()
         return Done(reply=f"{record.summary}.")
 
-    @kernel_call("refine.run")
     async def run(self, instructions: str | None, scope: Scope) -> dict[str, bool]:
         params = RefineParams(session_id=self.agent.id, instructions=instructions, scope=scope)
         self._ask("agent", params)
         return await self.status()
 
-    @kernel_call("refine.status")
     async def status(self) -> dict[str, bool]:
         in_flight = self._under_way is not None and self._under_way.in_flight
         return {"pending": bool(self._owed), "in_flight": in_flight}
@@ -108,7 +110,7 @@ class Refiner(Feature):
             self._signs.note("compaction", entry.id)
             self.agent.spawn(self._after_compaction)
         elif isinstance(entry, MessageEntry) and isinstance(entry.message, UserMessage):
-            has_worked = self.agent.vitals.usage.tokens or self.agent.vitals.outcome
+            has_worked = self.agent.vitals.usage.tokens or self.agent.turn.ending
             if has_worked and is_correction(text_of(entry.message.content[:1])):
                 self._signs.note("correction", entry.id)
 
@@ -126,7 +128,7 @@ class Refiner(Feature):
             self._request(occasion.trigger, evidence=occasion.evidence)
 
     def _ask(self, trigger: Trigger, params: RefineParams) -> None:
-        instructions = params.instructions and self.agent.family.redact(params.instructions)
+        instructions = params.instructions and self.agent.shared.redact(params.instructions)
         asked = (trigger, params.scope, instructions)
         waiting = self._owed[self._under_way is not None :]
         if any((r.trigger, r.scope, r.instructions) == asked for r in waiting):
@@ -150,7 +152,7 @@ class Refiner(Feature):
         try:
             while self._owed:
                 request = self._owed[0]
-                self._under_way = Refining(agent, request)
+                self._under_way = Refining(agent, self._harness, self._approvals, request)
                 try:
                     self._tell(request, await self._under_way.run())
                 except PrimeError as error:
@@ -163,7 +165,7 @@ class Refiner(Feature):
 
     def _tell(self, request: RefineRequest, record: HarnessRecord) -> None:
         agent = self.agent
-        agent.feature(HarnessFeature).announce()
+        self._harness.announce()
         summary = record.summary.rstrip(".")
         if record.outcome == "applied":
             agent.notify(

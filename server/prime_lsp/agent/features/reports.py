@@ -33,11 +33,8 @@ class Settled(Record):
 
 
 class Reports(Feature):
-    order = 1000
-    """Last, so that nothing comes between its look at the family and the turn's end."""
-
     async def after_turn(self, ended: TurnEnded) -> None:
-        agent, family = self.agent, self.agent.family
+        agent, family = self.agent, self.family
         if agent.parent_id is None or ended.waiting:
             return
         report = self._report(ended)
@@ -45,20 +42,20 @@ class Reports(Feature):
             if info.waiting or (report and info.session_id == agent.parent_id):
                 await family.load(info.session_id)
         if report:
-            report.quiet = agent.turn.with_parent
-            (await family.load(agent.parent_id)).post(report)
+            report.quiet = agent.turn.aborted_with_parent
+            (await family.load(agent.parent_id)).turn.post(report)
         if ended.outcome == "done":
             agent.log.record(Settled())
         self._rouse_waiting_ancestor()
 
     def _rouse_waiting_ancestor(self) -> None:
         """One that stopped to wait must come to its own end, even if no message wakes it."""
-        family = self.agent.family
+        family = self.family
         for info in family.ancestors(self.agent.parent_id):
             above = family.loaded.get(info.session_id)
             if above and above.turn.running:
                 return
-            if above and above.vitals.waiting:
+            if above and above.turn.waiting:
                 if family.running_below(above.id) == [self.agent]:
                     above.turn.start(answered=True)
                 return

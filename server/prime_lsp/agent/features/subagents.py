@@ -10,20 +10,19 @@ from pydantic import Field
 
 from prime_lsp.agent.agent import Agent
 from prime_lsp.agent.family import Family
-from prime_lsp.agent.feature import Feature, kernel_call
-from prime_lsp.agent.features.controls import Archived
+from prime_lsp.agent.feature import Feature
 from prime_lsp.agent.features.harness import HarnessFeature
 from prime_lsp.agent.features.messaging import check_length
 from prime_lsp.agent.features.reports import REPORT, Settled
 from prime_lsp.agent.features.worktrees import Worktrees
+from prime_lsp.agent.member import Member
 from prime_lsp.agent.prompt import prompt_file
 from prime_lsp.agent.relatives import choose, summary
 from prime_lsp.agent.rights import narrowest
 from prime_lsp.kernel.policy import scratch_dir
-from prime_lsp.protocol.agents import AgentInfo
 from prime_lsp.protocol.base import Permissions, Thinking
 from prime_lsp.protocol.errors import LimitReached, PrimeError
-from prime_lsp.protocol.log import Header, Record, TurnEnded
+from prime_lsp.protocol.log import Archived, Header, Record, TurnEnded
 from prime_lsp.sessions.log import new_session_id
 from prime_lsp.sessions.transcript import headline, last_answer
 
@@ -40,15 +39,23 @@ class Assignment(Record):
     instructions: str = ""
 
 
-class Admissions(dict[str, tuple[str, str]]):
-    """The parent and name of each subagent whose start is under way."""
-
-    def __init__(self, family: Family) -> None:
-        super().__init__()
+Admissions = dict[str, tuple[str, str]]
+"""The parent and name of each subagent whose start is under way."""
 
 
 class Subagents(Feature):
-    order = 90
+    def __init__(
+        self,
+        agent: Agent,
+        family: Family,
+        harness: HarnessFeature,
+        worktrees: Worktrees,
+        admissions: Admissions,
+    ) -> None:
+        super().__init__(agent, family)
+        self._harness = harness
+        self._worktrees = worktrees
+        self._admissions = admissions
 
     def prompt_section(self) -> str:
         assignment = self.agent.log.last(Assignment)
@@ -63,7 +70,6 @@ class Subagents(Feature):
             parts.append(f"Your subagents: {', '.join(child.name for child in children)}")
         return "\n\n".join(parts)
 
-    @kernel_call("rlm.spawn")
     async def spawn(
         self,
         task: str,
@@ -77,22 +83,22 @@ class Subagents(Feature):
         parcel: Annotated[str, Field(pattern=r"^[0-9a-f]{32}$")] | None,
     ) -> dict[str, str]:
         """`parcel` names the file, in the kernel's scratch space, that holds the `variables`."""
-        agent, family = self.agent, self.agent.family
+        agent, family = self.agent, self.family
         agent.turn.check_not_halted()
         check_length(task, "task")
-        task, instructions = family.redact(task), ""
+        task, instructions = family.shared.redact(task), ""
         if spec is not None:
-            role = agent.feature(HarnessFeature).subagent_spec(spec)
+            role = self._harness.subagent_spec(spec)
             model, instructions = model or role.model, role.instructions
             if role.permissions:
                 permissions = narrowest(permissions, role.permissions)
-        child_id, admissions = new_session_id(), family.shared(Admissions)
+        child_id, admissions = new_session_id(), self._admissions
         self._check_limits()
         name = self._free_name(name)
         admissions[child_id] = (agent.id, name)
         try:
-            info = await (family.gateway.resolve(model) if model else agent.model.resolve())
-            cwd = await agent.feature(Worktrees).create(child_id) if isolate else agent.cwd
+            info = await (family.shared.model.resolve(model) if model else agent.model.resolve())
+            cwd = await self._worktrees.create(child_id) if isolate else agent.cwd
             if parcel:
                 self._hand_over(parcel, child_id)
             child = self._create(child_id, name, cwd)
@@ -108,18 +114,16 @@ class Subagents(Feature):
         if variables:
             briefing.append(f"Your kernel already holds: {', '.join(variables)}.")
         child.tell(TASK, "Task from your parent", "\n\n".join(briefing), sender=agent.id)
-        return summary(child.describe())
+        return summary(Member.of(child))
 
-    @kernel_call("rlm.list")
     async def list_children(self) -> list[dict[str, str]]:
         return [summary(info) for info in self._children(self.agent.id)]
 
-    @kernel_call("rlm.result")
     async def result(self, child: str, timeout: float | None) -> dict[str, Any]:
-        agent, family = self.agent, self.agent.family
+        agent, family = self.agent, self.family
         async with family.using(self._child(child).session_id) as found:
             with anyio.move_on_after(timeout):
-                await family.until(
+                await family.shared.until(
                     lambda: family.is_at_rest(found.id) or agent.inbox.user_is_steering
                 )
             if not family.is_at_rest(found.id):
@@ -128,29 +132,28 @@ class Subagents(Feature):
             for message in agent.inbox.waiting:
                 if message.origin == REPORT and message.sender == found.id:
                     agent.inbox.withdraw(message.id)
-            ended = found.turn.unlogged or found.log.last(TurnEnded) or TurnEnded(outcome="aborted")
+            ended = found.turn.ending or TurnEnded(outcome="aborted")
             return {"outcome": ended.outcome, "text": ended.reason or last_answer(found.log)}
 
-    @kernel_call("rlm.delete")
     async def delete(self, child: str) -> None:
-        family, child_id = self.agent.family, self._child(child).session_id
+        family, child_id = self.family, self._child(child).session_id
         with anyio.CancelScope(shield=True):
             doomed = await family.load(child_id)
             doomed.log.record(Settled())
             doomed.log.record(Archived(archived=True))
             doomed.feed.changed_now()
             await family.stop(child_id)
-            await self.agent.feature(Worktrees).remove(child_id)
+            await self._worktrees.remove(child_id)
 
-    def _children(self, parent_id: str) -> list[AgentInfo]:
-        return [info for info in self.agent.family.children(parent_id) if not info.archived]
+    def _children(self, parent_id: str) -> list[Member]:
+        return [info for info in self.family.children(parent_id) if not info.archived]
 
-    def _child(self, reference: str) -> AgentInfo:
+    def _child(self, reference: str) -> Member:
         return choose(self._children(self.agent.id), reference, "subagent")
 
     def _check_limits(self) -> None:
-        agent, family, limits = self.agent, self.agent.family, self.agent.config.subagents
-        family.check_budget(agent)
+        agent, family, limits = self.agent, self.family, self.agent.config.subagents
+        family.check_budget(agent.id)
         if len(list(family.ancestors(agent.id))) > limits.max_depth:
             raise LimitReached(
                 f"Subagents nest to a depth of {limits.max_depth} at most "
@@ -159,7 +162,7 @@ class Subagents(Feature):
         tree = [family.root_id]
         for member in tree:
             tree.extend(info.session_id for info in self._children(member))
-        if len(tree) + len(family.shared(Admissions)) > limits.max_per_tree:
+        if len(tree) + len(self._admissions) > limits.max_per_tree:
             raise LimitReached(
                 f"This tree has its limit of {limits.max_per_tree} subagents "
                 "(`subagents.max_per_tree`); message one, or use rlm.delete_subagent()."
@@ -167,7 +170,7 @@ class Subagents(Feature):
 
     def _free_name(self, wanted: str | None) -> str:
         taken = {info.name for info in self._children(self.agent.id)}
-        admissions = self.agent.family.shared(Admissions).values()
+        admissions = self._admissions.values()
         taken.update(name for parent, name in admissions if parent == self.agent.id)
         if wanted is None:
             return next(n for i in itertools.count(1) if (n := f"subagent-{i}") not in taken)
@@ -193,6 +196,6 @@ class Subagents(Feature):
     def _create(self, child_id: str, name: str, cwd: Path) -> Agent:
         agent = self.agent
         header = Header(
-            id=child_id, cwd=str(cwd), name=name, parent_id=agent.id, root_id=agent.family.root_id
+            id=child_id, cwd=str(cwd), name=name, parent_id=agent.id, root_id=agent.shared.root_id
         )
-        return agent.family.create(header)
+        return self.family.create(header)

@@ -5,14 +5,14 @@ from contextlib import asynccontextmanager
 
 import anyio.to_thread
 
+from prime_lsp.agent.agent import Agent
+from prime_lsp.agent.family import Family
 from prime_lsp.agent.feature import Feature
 from prime_lsp.agent.features.changes import ChangesFeature
 from prime_lsp.agent.features.compaction import Compactor
 from prime_lsp.agent.summaries import summarise
-from prime_lsp.protocol import tree
 from prime_lsp.protocol.base import Done, SessionParams
 from prime_lsp.protocol.chat import ChatResult
-from prime_lsp.protocol.command import handles
 from prime_lsp.protocol.errors import PrimeError
 from prime_lsp.protocol.log import (
     BranchSummary,
@@ -37,6 +37,13 @@ class DamageReported(Record):
 
 
 class Branches(Feature):
+    def __init__(
+        self, agent: Agent, family: Family, changes: ChangesFeature, compactor: Compactor
+    ) -> None:
+        super().__init__(agent, family)
+        self._changes = changes
+        self._compactor = compactor
+
     def loaded(self) -> None:
         log = self.agent.log
         reported = log.last(DamageReported)
@@ -44,13 +51,11 @@ class Branches(Feature):
             self.agent.notify(damage_report(new, log.path), is_error=True)
             log.record(DamageReported(lines=log.damaged))
 
-    @handles(tree.GOTO)
     async def goto(self, params: GotoParams) -> Done:
         target = find(self.agent.log, params.entry_id)
         remarks = await self._move(target.id, params.restore_files, params.summarize)
         return Done(reply=" ".join([f"Moved to {target.id}.", *remarks]))
 
-    @handles(tree.FORK)
     async def fork(self, params: ForkParams) -> ChatResult:
         log = self.agent.log
         if params.entry_id is None:
@@ -68,7 +73,6 @@ class Branches(Feature):
             draft=typed(prompt.message.content),
         )
 
-    @handles(tree.CLONE)
     async def clone(self, params: SessionParams) -> Done:
         """Later entries branch off by themselves, so all it takes is a name to come back by."""
         log = self.agent.log
@@ -82,7 +86,6 @@ class Branches(Feature):
                 log.append(Label(target_id=tip.id, label=name))
         return Done(reply=f"You are on a new branch. `/goto {name}` returns to this point.")
 
-    @handles(tree.LABEL)
     async def label(self, params: LabelParams) -> Done:
         log = self.agent.log
         target = self._leaf() if params.entry_id is None else find(log, params.entry_id)
@@ -99,9 +102,9 @@ class Branches(Feature):
     async def _stopped(self) -> AsyncIterator[None]:
         """A turn that starts meanwhile waits at its first boundary."""
         agent = self.agent
-        await agent.family.abort(agent.id)
+        await self.family.abort(agent.id)
         while agent.turn.running:
-            await agent.family.abort(agent.id)
+            await self.family.abort(agent.id)
         async with agent.boundary:
             yield
 
@@ -113,13 +116,13 @@ class Branches(Feature):
             summary = await self._summary(target_id) if summarize else ""
             left = log.leaf_id
             if restore_files:
-                remarks.append((await agent.feature(ChangesFeature).rewind(target_id)).reply or "")
+                remarks.append((await self._changes.rewind(target_id)).reply or "")
             log.append_under(target_id, _moved(left, restore_files))
             if summary:
                 log.append(BranchSummary(from_id=left, summary=summary))
             agent.leaf_moved()
             self._keep_model()
-            agent.feature(Compactor).recount()
+            self._compactor.recount()
         await anyio.to_thread.run_sync(log.sync)
         if agent.model.name != model:
             remarks.append(f"The model on this branch is {agent.model.name}.")
@@ -140,11 +143,11 @@ class Branches(Feature):
         left = [entry for entry in entries if entry.id not in shared]
         if not spoken(left):
             return notes
-        self.agent.set_activity("Summarising the branch")
+        self.agent.turn.set_activity("Summarising the branch")
         try:
             return await summarise(self.agent, "branch-summary", left, notes)
         finally:
-            self.agent.set_activity(None)
+            self.agent.turn.set_activity(None)
 
 
 def _moved(left: str | None, files_restored: bool) -> CustomMessage:

@@ -4,8 +4,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from prime_lsp.agent.cells import Cell
-from prime_lsp.agent.feature import Feature, kernel_call
+from prime_lsp.agent.cell_results import Cell
+from prime_lsp.agent.feature import Feature
 from prime_lsp.kernel.policy import check_write
 from prime_lsp.protocol.base import SessionParams
 from prime_lsp.protocol.capture import (
@@ -24,9 +24,6 @@ from prime_lsp.workspace.worktree import owner_of
 
 
 class Worktrees(Feature):
-    order = 1
-    """What a kernel may write depends on the worktree being there."""
-
     _may_be_gone = False
 
     def loaded(self) -> None:
@@ -38,28 +35,28 @@ class Worktrees(Feature):
     async def before_cell(self, cell: Cell) -> None:
         if self._may_be_gone:
             params = SessionParams(session_id=self.agent.id)
-            await self.agent.family.daemon.call(RESTORE_WORKTREE, params)
+            await self.agent.shared.workspace.call(RESTORE_WORKTREE, params)
             self._may_be_gone = False
 
     async def create(self, child_id: str) -> Path:
         """The directory in which the child is to work."""
         params = WorktreeParams(session_id=child_id, source=str(self.agent.cwd))
-        return Path((await self.agent.family.daemon.call(CREATE_WORKTREE, params)).cwd)
+        return Path((await self.agent.shared.workspace.call(CREATE_WORKTREE, params)).cwd)
 
     async def remove(self, child_id: str) -> None:
         """Delete the worktrees of a child and its descendants, if any, merged or not."""
-        family = self.agent.family
+        family = self.family
         for member in reversed(family.subtree(child_id)):
-            if member not in family.members or self._is_isolated(member):
-                await family.daemon.call(REMOVE_WORKTREE, SessionParams(session_id=member))
+            if member not in family or self._is_isolated(member):
+                await family.shared.workspace.call(
+                    REMOVE_WORKTREE, SessionParams(session_id=member)
+                )
 
-    @kernel_call("worktree.diff")
     async def diff(self, session_id: str) -> str:
-        return (await self.agent.family.daemon.call(DIFF_WORKTREE, self._child(session_id))).text
+        return (await self.agent.shared.workspace.call(DIFF_WORKTREE, self._child(session_id))).text
 
-    @kernel_call("worktree.merge")
     async def merge(self, session_id: str) -> dict[str, Any]:
-        agent, daemon = self.agent, self.agent.family.daemon
+        agent, daemon = self.agent, self.agent.shared.workspace
         child = self._child(session_id)
         check_write(agent.kernel.spec, agent.cwd)
         allowed = []
@@ -74,11 +71,10 @@ class Worktrees(Feature):
         return (await daemon.call(MERGE_WORKTREE, params)).wire()
 
     def _is_isolated(self, session_id: str) -> bool:
-        cwd = Path(self.agent.family.members[session_id].cwd)
-        return owner_of(self.agent.paths, cwd) == session_id
+        return owner_of(self.agent.paths, self.family.member(session_id).cwd) == session_id
 
     def _child(self, session_id: str) -> SessionParams:
-        child = self.agent.family.members.get(session_id)
+        child = self.family.member(session_id) if session_id in self.family else None
         if child is None or child.parent_id != self.agent.id:
             raise PrimeError(f"{session_id} is not a child of yours; see rlm.list_subagents().")
         if not self._is_isolated(session_id):

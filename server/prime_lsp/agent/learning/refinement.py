@@ -1,11 +1,11 @@
 """One refinement, from the request to the record."""
 
-from typing import TYPE_CHECKING
-
 from anyio.to_thread import run_sync
 from pydantic import Field
 
+from prime_lsp.agent.agent import Agent
 from prime_lsp.agent.features.harness import HarnessFeature
+from prime_lsp.agent.features.permissions import Approvals
 from prime_lsp.agent.learning.briefing import Briefing, brief
 from prime_lsp.agent.learning.plan import Plan, changes_for, check_seen, read_plan
 from prime_lsp.agent.learning.trajectory import Trajectory, read_trajectory
@@ -21,9 +21,6 @@ from prime_lsp.protocol.harness import Scope, Trigger
 from prime_lsp.protocol.log import Record
 from prime_lsp.protocol.messages import Text, UserMessage, text_of
 from prime_lsp.settings.errors import SettingsError
-
-if TYPE_CHECKING:
-    from prime_lsp.agent.agent import Agent
 
 _LARGEST_BRIEF = 90_000
 _OCCASIONS: dict[Trigger, str] = {
@@ -54,10 +51,13 @@ class RefineRequest(Record):
 
 
 class Refining:
-    def __init__(self, agent: "Agent", request: RefineRequest) -> None:
+    def __init__(
+        self, agent: Agent, feature: HarnessFeature, approvals: Approvals, request: RefineRequest
+    ) -> None:
         self._agent = agent
         self._request = request
-        self._feature = agent.feature(HarnessFeature)
+        self._approvals = approvals
+        self._feature = feature
         self._harness = self._feature.harness
         self._store = self._harness.stores[request.scope]
         self._record = HarnessRecord(
@@ -95,11 +95,11 @@ class Refining:
         record.evidence = trajectory.evidence(request.evidence)
         topic = f"{request.instructions or ''}\n{trajectory.text()}"
         briefing = await run_sync(brief, self._harness, request.scope, topic, budget * 2 // 5)
-        question = agent.family.redact(self._question(trajectory, briefing))
+        question = agent.shared.redact(self._question(trajectory, briefing))
         reply = await agent.model.ask(
             "refine", prompt_file("refine"), [UserMessage(content=[Text(text=question)])]
         )
-        answer = agent.family.redact(text_of(reply.content))
+        answer = agent.shared.redact(text_of(reply.content))
         plan = read_plan(answer, cut_off=reply.stop_reason == "length")
         cited = [*request.evidence, *(s.id for s in trajectory.steps if s.id in str(plan.evidence))]
         record.evidence, record.error = trajectory.evidence(cited), trajectory.failure(cited)
@@ -130,7 +130,7 @@ class Refining:
         check_seen(changes, briefing)
         if request.trigger != "user":
             check_rights(agent.rights.mode, request.scope, changes)
-        await try_skills(agent, self._harness, changes, approved=False)
+        await try_skills(agent, self._harness, changes, approvals=self._approvals)
 
     async def _apply(self) -> HarnessRecord:
         self.in_flight = False

@@ -4,11 +4,12 @@ import dataclasses
 import shutil
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import anyio
 import anyio.to_thread
 
+from prime_lsp.agent.agent import Agent
 from prime_lsp.agent.features.permissions import Approvals
 from prime_lsp.harness.catalog import Harness
 from prime_lsp.harness.edits import test_file
@@ -20,9 +21,6 @@ from prime_lsp.protocol.base import Permissions
 from prime_lsp.protocol.errors import PrimeError
 from prime_lsp.protocol.harness import Scope
 from prime_lsp.settings.atomic import write_atomically
-
-if TYPE_CHECKING:
-    from prime_lsp.agent.agent import Agent
 
 _LONGEST_REPORT = 1_500
 
@@ -46,14 +44,17 @@ def check_rights(mode: Permissions, scope: Scope, changes: Sequence[Change]) -> 
 
 
 async def try_skills(
-    agent: "Agent", harness: Harness, changes: Sequence[Change], *, approved: bool
+    agent: Agent, harness: Harness, changes: Sequence[Change], *, approvals: Approvals | None
 ) -> None:
-    """Import each skill whose code would change, and run its test, in a kernel of their own."""
+    """Import each skill whose code would change, and run its test, in a kernel of their own.
+
+    `approvals` asks the user first in `ask` mode. It is None for a cell that they have approved.
+    """
     candidates = [c for c in changes if c.after and _code(c, c.after) != _code(c, c.before)]
     if not candidates:
         return
-    if agent.rights.mode == "ask" and not approved:
-        await agent.feature(Approvals).ask_aside(_for_approval(candidates))
+    if agent.rights.mode == "ask" and approvals:
+        await approvals.ask_aside(_for_approval(candidates))
     trial_id = f"{agent.id}/trial-{new_record_id()}"
     directory = agent.paths.session_dir(trial_id)
     folder = Folder(directory / "candidates", "session", "own", agent.paths.private)
@@ -68,7 +69,7 @@ async def try_skills(
         return skill and {"path": str(skill.module())}
 
     spec = dataclasses.replace(agent.rights.kernel_spec(), session_id=trial_id)
-    kernel = Kernel(spec, answer, agent.family.tasks)
+    kernel = agent.shared.kernels(spec, answer)
     try:
         for change in candidates:
             for name, file in change.after.items():
@@ -81,7 +82,7 @@ async def try_skills(
         shutil.rmtree(directory, ignore_errors=True)
 
 
-async def _try(agent: "Agent", kernel: Kernel, skill: Entry) -> None:
+async def _try(agent: Agent, kernel: Kernel, skill: Entry) -> None:
     module, test = skill.module(), skill.path.with_name(test_file(skill.import_name))
     arguments = (skill.import_name, module and str(module), str(test) if test.exists() else None)
     outcome = await kernel.execute(
@@ -91,7 +92,7 @@ async def _try(agent: "Agent", kernel: Kernel, skill: Entry) -> None:
         on_output=lambda _: None,
     )
     if outcome.status != "ok":
-        report = agent.family.redact(_own_lines(outcome.text, skill.path.parent))
+        report = agent.shared.redact(_own_lines(outcome.text, skill.path.parent))
         how = "ran out of time" if outcome.status == "timeout" else "failed"
         raise PrimeError(f"The {skill.label} {how} in its trial, so it was not saved:\n{report}")
 

@@ -1,19 +1,27 @@
 """Listing and reading agents, none of which wakes one."""
 
+from dataclasses import dataclass
 from pathlib import Path
 
-from prime_lsp.daemon.service import Caller, Service
-from prime_lsp.protocol import agents, events
+from prime_lsp.daemon.audience import Audience
+from prime_lsp.daemon.caller import Caller
+from prime_lsp.daemon.roster import Roster
+from prime_lsp.daemon.supervisor import Supervisor
+from prime_lsp.protocol import agents
 from prime_lsp.protocol.agents import AgentInfo, Agents, AgentsParams
 from prime_lsp.protocol.base import Done, Nothing, SessionParams
-from prime_lsp.protocol.command import Command, handles
+from prime_lsp.protocol.command import Command
 from prime_lsp.protocol.events import AttachParams, Snapshot
 
 
-class AgentsService(Service):
-    @handles(agents.AGENTS)
+@dataclass(eq=False)
+class AgentsService:
+    _roster: Roster
+    _audience: Audience
+    _supervisor: Supervisor
+
     async def list_level(self, params: AgentsParams, caller: Caller) -> Agents:
-        roster = self.daemon.roster
+        roster = self._roster
         roster.scan()
         if params.parent_id is None:
             found = sorted(roster.children(None), key=lambda a: a.last_activity, reverse=True)
@@ -22,35 +30,29 @@ class AgentsService(Service):
         if params.cwd is not None:
             below = f"{Path(params.cwd).resolve()}/".replace("//", "/")
             found = [info for info in found if f"{info.cwd}/".startswith(below)]
-        self.daemon.audience.follow_agents(caller)
+        self._audience.follow_agents(caller)
         return Agents(agents=[info for info in found if params.archived or not info.archived])
 
-    @handles(agents.AGENT)
     async def describe(self, params: SessionParams, caller: Caller) -> AgentInfo:
-        return self.daemon.roster.find(params.session_id)
+        return self._roster.find(params.session_id)
 
-    @handles(events.ATTACH)
     async def attach(self, params: AttachParams, caller: Caller) -> Snapshot:
-        snapshot = self.daemon.audience.snapshot(params)
-        self.daemon.audience.attach(caller, params.session_id)
+        snapshot = self._audience.snapshot(params)
+        self._audience.attach(caller, params.session_id)
         return snapshot
 
-    @handles(events.DETACH)
     async def detach(self, params: SessionParams, caller: Caller) -> Nothing:
-        self.daemon.audience.detach(caller, self.daemon.roster.get(params.session_id).session_id)
+        self._audience.detach(caller, self._roster.get(params.session_id).session_id)
         return Nothing()
 
-    @handles(agents.ABORT)
     async def abort(self, params: SessionParams, caller: Caller) -> Nothing:
         return await self._unless_inactive(agents.ABORT, params)
 
-    @handles(agents.STOP)
     async def stop(self, params: SessionParams, caller: Caller) -> Nothing:
         return await self._unless_inactive(agents.STOP, params)
 
-    @handles(agents.USAGE)
     async def usage(self, params: SessionParams, caller: Caller) -> Done:
-        info, *descendants = self.daemon.roster.subtree(params.session_id)
+        info, *descendants = self._roster.subtree(params.session_id)
         lines = [f"This agent: {info.usage}"]
         if info.context_window:
             lines.append(f"Context: {info.context_tokens:,} of {info.context_window:,} tokens")
@@ -63,6 +65,6 @@ class AgentsService(Service):
     async def _unless_inactive(
         self, command: Command[SessionParams, Nothing], params: SessionParams
     ) -> Nothing:
-        if any(a.state != "inactive" for a in self.daemon.roster.subtree(params.session_id)):
-            await self.daemon.supervisor.call(params.session_id, command, params)
+        if any(a.state != "inactive" for a in self._roster.subtree(params.session_id)):
+            await self._supervisor.call(params.session_id, command, params)
         return Nothing()

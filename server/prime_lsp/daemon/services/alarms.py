@@ -1,11 +1,14 @@
 """Waking an inactive agent at the time that it asked for."""
 
 import logging
+from dataclasses import dataclass
 from datetime import UTC, datetime
 
 import anyio
+from anyio.abc import TaskGroup
 
-from prime_lsp.daemon.service import Service
+from prime_lsp.daemon.roster import Roster
+from prime_lsp.daemon.supervisor import Supervisor
 from prime_lsp.protocol.agents import AgentInfo
 from prime_lsp.protocol.base import SessionParams
 from prime_lsp.protocol.daemon import LOAD
@@ -17,49 +20,52 @@ _LONGEST_NAP = 60
 logger = logging.getLogger(__name__)
 
 
-class AlarmsService(Service):
-    def started(self) -> None:
+@dataclass(eq=False)
+class AlarmsService:
+    _roster: Roster
+    _supervisor: Supervisor
+    _tasks: TaskGroup
+    _greeted: anyio.Event
+
+    def start(self) -> None:
         self._due: dict[str, datetime] = {}
         self._held: dict[str, set[str]] = {}
         """By archived agent, the descendants that came due and were not woken."""
         self._changed = anyio.Event()
-        for info in self.daemon.roster:
-            self._note(info)
-        self.daemon.audience.on_agent.append(self._note)
-        self.daemon.tasks.start_soon(self._ring)
+        for info in self._roster:
+            self.note(info)
+        self._tasks.start_soon(self._ring)
 
-    def _note(self, info: AgentInfo) -> None:
+    def note(self, info: AgentInfo) -> None:
         if info.wake_at and info.state == "inactive" and not info.archived:
             self._due[info.session_id] = datetime.fromisoformat(info.wake_at)
             self._changed.set()
         else:
             self._due.pop(info.session_id, None)
         if not info.archived and (held := self._held.pop(info.session_id, None)):
-            for below in self.daemon.roster.subtree(info.session_id):
+            for below in self._roster.subtree(info.session_id):
                 if below.session_id in held:
-                    self._note(below)
+                    self.note(below)
 
     async def _ring(self) -> None:
-        await self.daemon.greeted.wait()
+        await self._greeted.wait()
         while True:
             self._changed = anyio.Event()
             now = datetime.now(UTC)
             for session_id in [session for session, due in self._due.items() if due <= now]:
                 del self._due[session_id]
-                self.daemon.tasks.start_soon(self._wake, session_id)
+                self._tasks.start_soon(self._wake, session_id)
             naps = (min((due - now).total_seconds(), _LONGEST_NAP) for due in self._due.values())
             with anyio.move_on_after(min(naps, default=None)):
                 await self._changed.wait()
 
     async def _wake(self, session_id: str) -> None:
-        roster = self.daemon.roster
+        roster = self._roster
         try:
             for above in roster.ancestors(roster.get(session_id)):
                 if above.archived:
                     self._held.setdefault(above.session_id, set()).add(session_id)
                     return
-            await self.daemon.supervisor.call(
-                session_id, LOAD, SessionParams(session_id=session_id)
-            )
+            await self._supervisor.call(session_id, LOAD, SessionParams(session_id=session_id))
         except PrimeError as error:
             logger.warning("Session %s was not woken: %s", session_id, error)

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,7 +10,14 @@ from typing import Any, cast
 
 from pydantic import ValidationError
 
-from prime_lsp.daemon.service import Caller, Service
+from prime_lsp.daemon.audience import Audience
+from prime_lsp.daemon.caller import Caller
+from prime_lsp.daemon.environments import SessionEnvironments
+from prime_lsp.daemon.roster import Roster
+from prime_lsp.daemon.router import Router
+from prime_lsp.daemon.services.harness import HarnessService
+from prime_lsp.daemon.services.mentions import MentionsService
+from prime_lsp.daemon.supervisor import Supervisor
 from prime_lsp.protocol import chat
 from prime_lsp.protocol.agents import ARCHIVE, ArchiveParams
 from prime_lsp.protocol.base import Done, Model, Nothing
@@ -23,58 +30,44 @@ from prime_lsp.protocol.chat import (
     Completions,
     NewParams,
 )
-from prime_lsp.protocol.command import Command, handles
+from prime_lsp.protocol.command import Command
 from prime_lsp.protocol.daemon import CHOOSE, ChooseParams
 from prime_lsp.protocol.errors import Disconnected, PrimeError
 from prime_lsp.protocol.events import AgentEvent
 from prime_lsp.protocol.log import Header, new_entry_id
-from prime_lsp.protocol.permissions import TRUST, TrustParams
+from prime_lsp.protocol.permissions import TrustParams
 from prime_lsp.protocol.table import SLASH_COMMANDS
 from prime_lsp.sessions.log import SessionLog, new_session_id
 from prime_lsp.settings.loading import load_config
-from prime_lsp.settings.paths import project_root
+from prime_lsp.settings.paths import Paths, project_root
 from prime_lsp.settings.trust import set_trusted
 
 _SLASH = re.compile(r"/([A-Za-z][\w:-]*)(?:\s+(.*))?", re.DOTALL)
 
 
-@dataclass(frozen=True)
-class Template:
-    """A slash command that stands for a prompt."""
+@dataclass(eq=False)
+class ChatService:
+    _paths: Paths
+    _roster: Roster
+    _audience: Audience
+    _supervisor: Supervisor
+    _environments: SessionEnvironments
+    _router: Router
+    _harness: HarnessService
+    _mentions: MentionsService
 
-    summary: str
-    hint: str
-    expand: Callable[[str], str]
-    """From the rest of the line to the prompt."""
-
-
-class ChatService(Service):
-    templates: Callable[[Path], dict[str, Template]] = staticmethod(lambda cwd: {})
-    """The templates that hold in a directory, by name. The harness's service sets it."""
-
-    def directory(self, caller: Caller, cwd: str | None, session_id: str | None = None) -> Path:
-        """The session's directory, else the one given, else the caller's."""
-        if session_id is not None:
-            return Path(self.daemon.roster.get(session_id).cwd)
-        directory = (caller.cwd / (cwd or "")).resolve()
-        if not directory.is_dir():
-            raise PrimeError(f"{directory} is not a directory; create it or choose another.")
-        return directory
-
-    @handles(chat.NEW)
     async def new(self, params: NewParams, caller: Caller) -> ChatResult:
-        async with self._new_session(self.directory(caller, params.cwd), caller) as session_id:
+        async with self._new_session(caller.directory(params.cwd), caller) as session_id:
             await self._choose(session_id, params)
         return ChatResult(session_id=session_id)
 
-    @handles(chat.CHAT)
     async def prompt(self, params: ChatParams, caller: Caller) -> ChatResult:
-        cwd = self.directory(caller, params.cwd, params.session_id)
+        cwd = self._directory(params, caller)
         if slash := _SLASH.fullmatch(params.text.rstrip()):
             name, rest = slash[1].lower(), slash[2] or ""
             if command := SLASH_COMMANDS.get(name):
                 return await self._run_slash(command, rest, params, cwd, caller)
-            template = self.templates(cwd).get(name)
+            template = self._harness.templates(cwd).get(name)
             if template is None:
                 raise PrimeError(
                     f"There is no command /{name}; see /help, or start with a space to send it."
@@ -86,10 +79,9 @@ class ChatService(Service):
         async with self._session(params, cwd, caller) as session_id:
             params.session_id = session_id
             with suppress(Disconnected):
-                return await self.daemon.supervisor.call(session_id, chat.CHAT, params)
-            return await self.daemon.supervisor.call(session_id, chat.CHAT, params)
+                return await self._supervisor.call(session_id, chat.CHAT, params)
+            return await self._supervisor.call(session_id, chat.CHAT, params)
 
-    @handles(chat.HELP)
     async def help(self, params: Nothing, caller: Caller) -> Done:
         rows = (
             f"- `{f'{item.text} {item.hint}'.strip()}` {item.detail}"
@@ -97,57 +89,55 @@ class ChatService(Service):
         )
         return Done(reply="\n".join(rows))
 
-    @handles(chat.COMPLETE)
     async def complete(self, params: CompleteParams, caller: Caller) -> Completions:
-        cwd = self.directory(caller, params.cwd, params.session_id)
+        cwd = self._directory(params, caller)
         if params.prefix.startswith("@"):
-            from prime_lsp.daemon.services.mentions import MentionsService
-
-            mentions = self.daemon.service(MentionsService)
-            return Completions(items=await mentions.complete(cwd, params.prefix))
+            return Completions(items=await self._mentions.complete(cwd, params.prefix))
         known = self._slash_commands(cwd)
         return Completions(items=[c for c in known if c.text.startswith(params.prefix.lower())])
 
-    @handles(TRUST)
     async def trust(self, params: TrustParams, caller: Caller) -> Done:
-        cwd = self.directory(caller, params.cwd)
-        set_trusted(self.daemon.paths, cwd, params.trusted)
+        cwd = caller.directory(params.cwd)
+        set_trusted(self._paths, cwd, params.trusted)
         state = "trusted" if params.trusted else "no longer trusted"
         return Done(reply=f"{project_root(cwd)} is {state}. New sessions follow that.")
+
+    def _directory(self, params: ChatParams | CompleteParams, caller: Caller) -> Path:
+        if params.session_id is None:
+            return caller.directory(params.cwd)
+        return Path(self._roster.get(params.session_id).cwd)
 
     @asynccontextmanager
     async def _session(self, params: ChatParams, cwd: Path, caller: Caller) -> AsyncIterator[str]:
         """The session that the prompt names, or a new one, with the caller attached."""
-        daemon = self.daemon
         if params.session_id is None:
             async with self._new_session(cwd, caller) as session_id:
                 yield session_id
         else:
-            root_id = daemon.roster.get(params.session_id).root_id
-            daemon.supervisor.forget_crashes(root_id)
-            daemon.audience.attach(caller, params.session_id)
-            with daemon.environments.prompted(root_id, caller):
+            root_id = self._roster.get(params.session_id).root_id
+            self._supervisor.forget_crashes(root_id)
+            self._audience.attach(caller, params.session_id)
+            with self._environments.prompted(root_id, caller):
                 yield params.session_id
 
     @asynccontextmanager
     async def _new_session(self, cwd: Path, caller: Caller) -> AsyncIterator[str]:
         """A new session with the caller attached, which is archived if its first use is refused."""
-        daemon = self.daemon
         if os.fsencode(cwd).decode(errors="replace") != str(cwd):
             raise PrimeError(f"The path {os.fsencode(cwd)!r} is not UTF-8; rename the directory.")
-        load_config(daemon.paths, cwd)
+        load_config(self._paths, cwd)
         header = Header(id=new_session_id(), cwd=str(cwd))
-        SessionLog.create(daemon.paths.log(header.id), header)
-        daemon.environments.offer(header.id, caller.environment)
-        daemon.audience.attach(caller, header.id)
-        daemon.publish(AgentEvent(session_id=header.id, agent=daemon.roster.get(header.id)))
+        SessionLog.create(self._paths.log(header.id), header)
+        self._environments.offer(header.id, caller.environment)
+        self._audience.attach(caller, header.id)
+        self._audience.publish(AgentEvent(session_id=header.id, agent=self._roster.get(header.id)))
         try:
             yield header.id
         except PrimeError:
             # Left empty in the list, it would be the one that `--continue` takes.
-            daemon.audience.detach(caller, header.id)
+            self._audience.detach(caller, header.id)
             with suppress(PrimeError):
-                await daemon.call(ARCHIVE, ArchiveParams(session_id=header.id), caller)
+                await self._router.call(ARCHIVE, ArchiveParams(session_id=header.id), caller)
             raise
 
     async def _choose(
@@ -158,7 +148,7 @@ class ChatService(Service):
         if not chosen and interactive is None:
             return None
         params = ChooseParams(session_id=session_id, interactive=interactive, **chosen)
-        return await self.daemon.supervisor.call(session_id, CHOOSE, params)
+        return await self._supervisor.call(session_id, CHOOSE, params)
 
     async def _run_slash(
         self, command: Command[Any, Any], rest: str, params: ChatParams, cwd: Path, caller: Caller
@@ -187,7 +177,7 @@ class ChatService(Service):
                     arguments.session_id = session_id
                 result = await self._call_as_chosen(command, arguments, params, session_id, caller)
         else:
-            result = await self.daemon.call(command, arguments, caller)
+            result = await self._router.call(command, arguments, caller)
         if not isinstance(result, ChatResult):
             return ChatResult(session_id=session_id, reply=result.markdown(), view=slash.view)
         if result.session_id != session_id:
@@ -203,19 +193,18 @@ class ChatService(Service):
         caller: Caller,
     ) -> Model:
         """The prompt's choices come first, since the command may start a turn under them."""
-        daemon = self.daemon
-        interactive = None if daemon.answers(command) else prompt.interactive
+        interactive = prompt.interactive if self._router.goes_to_worker(command) else None
         before = await self._choose(session_id, prompt, interactive)
         try:
-            return cast(Model, await daemon.call(command, arguments, caller))
+            return cast(Model, await self._router.call(command, arguments, caller))
         except PrimeError:
             if before:
                 with suppress(PrimeError):
-                    await daemon.supervisor.call(session_id, CHOOSE, before)
+                    await self._supervisor.call(session_id, CHOOSE, before)
             raise
 
     def _slash_commands(self, cwd: Path) -> list[Completion]:
-        rows = {name: (t.hint, t.summary) for name, t in self.templates(cwd).items()}
+        rows = {name: (t.hint, t.summary) for name, t in self._harness.templates(cwd).items()}
         for name, command in SLASH_COMMANDS.items():
             assert command.slash
             rows[name] = (command.slash.hint, command.summary.partition(". ")[0].rstrip(".") + ".")

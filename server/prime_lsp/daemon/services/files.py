@@ -2,12 +2,11 @@
 
 import os
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from prime_lsp.daemon.service import Caller, Service
-from prime_lsp.protocol import buffers
+from prime_lsp.daemon.caller import Caller
 from prime_lsp.protocol.agents import AgentInfo
 from prime_lsp.protocol.base import Nothing, SessionParams
 from prime_lsp.protocol.buffers import (
@@ -24,7 +23,6 @@ from prime_lsp.protocol.buffers import (
     Typed,
     WriteParams,
 )
-from prime_lsp.protocol.command import handles
 from prime_lsp.protocol.editor import DocumentParams
 from prime_lsp.protocol.errors import PrimeError
 from prime_lsp.text.decoding import is_utf8
@@ -34,64 +32,48 @@ from prime_lsp.text.uris import path_of
 from prime_lsp.workspace.files import Author, Files, Rewrite
 from prime_lsp.workspace.files_disk import check_writable
 from prime_lsp.workspace.files_editing import edited, text_of, written
-from prime_lsp.workspace.language import Language
 from prime_lsp.workspace.language_errors import ErrorWatch
 from prime_lsp.workspace.reads import Reads
 
-if TYPE_CHECKING:
-    from prime_lsp.daemon.server import Daemon
 
-
-class FilesService(Service):
-    def __init__(self, daemon: "Daemon") -> None:
-        super().__init__(daemon)
-        self.files = Files(daemon.paths.state_dir / "unsaved")
-        self.reads = Reads(daemon.paths, self.files)
-        self.language = Language(self.files)
-        self.errors = ErrorWatch(self.files, self.language)
-        self.on_edited: list[Callable[[Path], None]] = []
-        """Told before an agent's edit returns. One that raises fails the call."""
-
-    def started(self) -> None:
-        self.daemon.audience.on_agent.append(self._agent_changed)
+@dataclass(eq=False)
+class FilesService:
+    files: Files
+    reads: Reads
+    errors: ErrorWatch
+    _check_recorded: Callable[[Path], None]
+    """Called before an agent's edit returns. If it raises, the call fails."""
 
     def disconnected(self, caller: Caller) -> None:
         self.files.buffers.leave(caller.connection)
 
-    @handles(buffers.ANNOUNCE)
     async def announce(self, state: EditorState, caller: Caller) -> Nothing:
         self.files.buffers.announce(caller.connection, state)
         return Nothing()
 
-    @handles(buffers.TYPED)
     async def typed(self, change: Typed, caller: Caller) -> Nothing:
         if path := self.files.buffers.typed(caller.connection, change):
             self.files.typed(path)
         return Nothing()
 
-    @handles(buffers.CLOSED)
     async def closed(self, document: DocumentParams, caller: Caller) -> Nothing:
         if path := self.files.buffers.close(caller.connection, document.uri):
             self.files.typed(path)
         return Nothing()
 
-    @handles(buffers.SAVED)
     async def saved(self, document: DocumentText, caller: Caller) -> Nothing:
         if path := path_of(document.uri):
             await self.files.saved(path.resolve(), document.text)
         return Nothing()
 
-    @handles(buffers.READ_FILE)
     async def read(self, params: ReadParams, caller: Caller) -> FileText:
         path = _checked(params)
         data = await self.reads.read(params.session_id, path, renews=params.renews)
         return FileText(text=plain(text_of(path, data)), is_utf8=is_utf8(data or b""))
 
-    @handles(buffers.CHANGED_SINCE_READ)
     async def changed_since_read(self, params: SessionParams, caller: Caller) -> ChangedFiles:
         return ChangedFiles(paths=await self.reads.news(params.session_id))
 
-    @handles(buffers.WRITE_FILE)
     async def write(self, params: WriteParams, caller: Caller) -> Nothing:
         path = _checked(params)
 
@@ -102,7 +84,6 @@ class FilesService(Service):
         await self._rewrite(params, path, change, is_whole=True)
         return Nothing()
 
-    @handles(buffers.EDIT_FILE)
     async def edit(self, params: EditParams, caller: Caller) -> Nothing:
         path = _checked(params)
 
@@ -113,7 +94,6 @@ class FilesService(Service):
         await self._rewrite(params, path, change)
         return Nothing()
 
-    @handles(buffers.APPLY_PLAN)
     async def apply_plan(self, params: ApplyPlanParams, caller: Caller) -> Nothing:
         paths = [_checked(plan) for plan in params.files]
         for path, plan in zip(paths, params.files, strict=True):
@@ -127,7 +107,7 @@ class FilesService(Service):
                 raise PrimeError(f"{error} These files are not yet renamed: {left}") from error
         return Nothing()
 
-    def _agent_changed(self, info: AgentInfo) -> None:
+    def agent_changed(self, info: AgentInfo) -> None:
         if info.state == "inactive":
             self.reads.unload(info.session_id)
 
@@ -139,8 +119,7 @@ class FilesService(Service):
         if is_whole:
             self.reads.wrote(cell.session_id, done)
         self.errors.after_edit(cell.session_id, path)
-        for listener in self.on_edited:
-            listener(path)
+        self._check_recorded(path)
 
 
 def _checked(params: PathParams) -> Path:

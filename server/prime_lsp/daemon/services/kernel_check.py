@@ -1,18 +1,22 @@
 """The kernel's part of `doctor`."""
 
+from dataclasses import dataclass
+
 import anyio
 
-from prime_lsp.daemon.service import Caller, Service
+from prime_lsp.daemon.caller import Caller
 from prime_lsp.kernel.launch import PYTHON, clean_environment
 from prime_lsp.protocol.base import Nothing
-from prime_lsp.protocol.command import handles
-from prime_lsp.protocol.daemon import CHECK_KERNEL, Check
+from prime_lsp.protocol.daemon import Check
+from prime_lsp.settings.paths import Paths
 
 
-class KernelCheckService(Service):
-    @handles(CHECK_KERNEL)
+@dataclass(eq=False)
+class KernelCheckService:
+    _paths: Paths
+
     async def check(self, params: Nothing, caller: Caller) -> Check:
-        paths = self.daemon.paths
+        paths = self._paths
         command = [*PYTHON, "-m", "prime_lsp.kernel.check", paths.config_dir, paths.state_dir]
         done = await anyio.run_process(
             list(map(str, command)), env=clean_environment(), check=False

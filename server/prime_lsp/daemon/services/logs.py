@@ -2,16 +2,18 @@
 
 import itertools
 import os
+from dataclasses import dataclass
 from pathlib import Path
 
 from anyio.to_thread import run_sync
 
-from prime_lsp.daemon.service import Caller, Service
-from prime_lsp.daemon.services.chat import ChatService
+from prime_lsp.daemon.audience import Audience
+from prime_lsp.daemon.caller import Caller
+from prime_lsp.daemon.environments import SessionEnvironments
+from prime_lsp.daemon.roster import Roster
 from prime_lsp.protocol import tree
 from prime_lsp.protocol.base import Done, SessionParams
 from prime_lsp.protocol.chat import ChatResult
-from prime_lsp.protocol.command import handles
 from prime_lsp.protocol.errors import PrimeError
 from prime_lsp.protocol.events import AgentEvent
 from prime_lsp.protocol.tree import Exported, ExportFileParams, ExportParams, ImportParams, Tree
@@ -19,30 +21,34 @@ from prime_lsp.sessions.importing import import_log
 from prime_lsp.sessions.lines import damage_report
 from prime_lsp.sessions.log import SessionLog
 from prime_lsp.sessions.tree import tree_of
+from prime_lsp.settings.paths import Paths
 from prime_lsp.settings.umask import set_user_mode
 
 
-class LogsService(Service):
-    @handles(tree.TREE)
+@dataclass(eq=False)
+class LogsService:
+    _paths: Paths
+    _roster: Roster
+    _audience: Audience
+    _environments: SessionEnvironments
+
     async def show_tree(self, params: SessionParams, caller: Caller) -> Tree:
-        path = self.daemon.paths.log(self.daemon.roster.get(params.session_id).session_id)
+        path = self._paths.log(self._roster.get(params.session_id).session_id)
         return await run_sync(lambda: tree_of(SessionLog.open(path)))
 
-    @handles(tree.EXPORT)
     async def export(self, params: ExportParams, caller: Caller) -> Exported:
-        info = self.daemon.roster.get(params.session_id)
+        info = self._roster.get(params.session_id)
 
         def render() -> str:
             from prime_lsp.sessions.export import as_html, as_markdown
 
-            log = SessionLog.open(self.daemon.paths.log(info.session_id))
+            log = SessionLog.open(self._paths.log(info.session_id))
             return (as_html if params.format == "html" else as_markdown)(log, info.name)
 
         return Exported(text=await run_sync(render))
 
-    @handles(tree.EXPORT_FILE)
     async def export_file(self, params: ExportFileParams, caller: Caller) -> Done:
-        info = self.daemon.roster.get(params.session_id)
+        info = self._roster.get(params.session_id)
         folder = Path(info.cwd)
         path = folder / _path(params.path) if params.path else _unused(folder, info.session_id)
         request = ExportParams(session_id=info.session_id, format=tree.format_for(path.name))
@@ -55,15 +61,13 @@ class LogsService(Service):
             raise PrimeError(f"{path} was not written ({error.strerror}); name another.") from None
         return Done(reply=f"Exported to {path}.")
 
-    @handles(tree.IMPORT)
     async def copy(self, params: ImportParams, caller: Caller) -> ChatResult:
-        daemon = self.daemon
-        cwd = daemon.service(ChatService).directory(caller, params.cwd)
+        cwd = caller.directory(params.cwd)
         source = cwd / _path(params.path)
-        imported = await run_sync(import_log, source, daemon.paths, cwd)
-        info = daemon.roster.get(imported.header.id)
-        daemon.environments.offer(info.session_id, caller.environment)
-        daemon.publish(AgentEvent(session_id=info.session_id, agent=info))
+        imported = await run_sync(import_log, source, self._paths, cwd)
+        info = self._roster.get(imported.header.id)
+        self._environments.offer(info.session_id, caller.environment)
+        self._audience.publish(AgentEvent(session_id=info.session_id, agent=info))
         reply = f"Imported {imported.entries:,} entries. The session works in {info.cwd}."
         if imported.damaged:
             reply += f" {damage_report(imported.damaged, source)}"

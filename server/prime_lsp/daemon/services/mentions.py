@@ -6,14 +6,14 @@ import re
 import time
 from collections import deque
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 import anyio
 
-from prime_lsp.daemon.service import Service
-from prime_lsp.daemon.services.files import FilesService
 from prime_lsp.protocol.chat import Completion
 from prime_lsp.settings.paths import project_root
+from prime_lsp.workspace.files import Files
 from prime_lsp.workspace.ignore import GENERATED_MARKERS, Rules
 
 _OFFERED = 50
@@ -22,7 +22,9 @@ _LISTING_SECONDS = 2
 _FRESH_SECONDS = 5
 
 
-class MentionsService(Service):
+@dataclass(eq=False)
+class MentionsService:
+    _files: Files
     _listing: tuple[Path, float, list[str]] | None = None
     """The last directory's names and when they were listed, since each keystroke asks again."""
 
@@ -33,7 +35,7 @@ class MentionsService(Service):
         if typed.startswith(("/", "~/", "./", "../")):
             names = await anyio.to_thread.run_sync(_spelled_out, cwd, typed)
         else:
-            buffers = self.daemon.service(FilesService).files.buffers.paths()
+            buffers = self._files.buffers.paths()
             opened = {str(path.relative_to(cwd)) for path in buffers if path.is_relative_to(cwd)}
             names = await anyio.to_thread.run_sync(_best, await self._names(cwd), typed, opened)
         return [Completion(kind="file", text=_mention(name)) for name in names]

@@ -9,21 +9,18 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import anyio
+from anyio.abc import TaskGroup
 from anyio.streams.buffered import BufferedByteReceiveStream
 
 from prime_lsp.client.connection import MAX_FRAME_BYTES
-from prime_lsp.daemon.service import Caller, Service
+from prime_lsp.daemon.caller import Caller
 from prime_lsp.models.endpoint import Setup, is_well_formed, require_plain_name
 from prime_lsp.models.local.weights import Weights
 from prime_lsp.protocol.base import Done, Nothing
-from prime_lsp.protocol.command import handles
 from prime_lsp.protocol.daemon import Check
 from prime_lsp.protocol.errors import PrimeError
-from prime_lsp.protocol.model_setup import CHECK_MODEL, CheckModelParams
+from prime_lsp.protocol.model_setup import CheckModelParams
 from prime_lsp.protocol.models import (
-    DOWNLOAD,
-    LOGIN,
-    MODELS,
     Download,
     DownloadParams,
     LoginParams,
@@ -32,6 +29,7 @@ from prime_lsp.protocol.models import (
 from prime_lsp.settings.credentials import store_key
 from prime_lsp.settings.installation import python_variables
 from prime_lsp.settings.loading import load_config
+from prime_lsp.settings.paths import Paths
 
 
 @dataclass
@@ -42,22 +40,23 @@ class _Transfer:
     ended: anyio.Event = field(default_factory=anyio.Event)
 
 
-class ModelsService(Service):
-    def started(self) -> None:
+@dataclass(eq=False)
+class ModelsService:
+    _paths: Paths
+    _tasks: TaskGroup
+
+    def __post_init__(self) -> None:
         self._transfers: dict[Path, _Transfer] = {}
 
-    @handles(MODELS)
     async def models(self, params: Nothing, caller: Caller) -> ModelChoices:
         return ModelChoices.model_validate_json(await self._errand(caller, "list"))
 
-    @handles(CHECK_MODEL)
     async def check(self, params: CheckModelParams, caller: Caller) -> Check:
         try:
             return Check.model_validate_json(await self._errand(caller, "check", params.model))
         except PrimeError as error:
             return Check(ok=False, detail=str(error))
 
-    @handles(LOGIN)
     async def login(self, params: LoginParams, caller: Caller) -> Done:
         names = {name.lower(): name for name in self._setup(caller).provider_names}
         # What was given is not quoted: it may be a key, put in the wrong place.
@@ -66,10 +65,9 @@ class ModelsService(Service):
         key = params.key and params.key.lstrip("\ufeff").strip()
         if key is not None and not is_well_formed(key):
             raise PrimeError("A key is one word of plain characters; copy it again.")
-        store_key(self.daemon.paths, provider, key)
+        store_key(self._paths, provider, key)
         return Done(reply=f"The key for {provider} is {'stored' if key else 'forgotten'}.")
 
-    @handles(DOWNLOAD)
     async def download(self, params: DownloadParams, caller: Caller) -> Download:
         require_plain_name(params.model or "")
         file = Weights.of_model(self._setup(caller), params.model).file
@@ -77,7 +75,7 @@ class ModelsService(Service):
         if params.action == "start" and (transfer is None or transfer.ended.is_set()):
             state = Download(model=params.model or "local", file=str(file), state="running")
             transfer = self._transfers[file] = _Transfer(state)
-            self.daemon.tasks.start_soon(self._transfer, transfer, params.model, caller)
+            self._tasks.start_soon(self._transfer, transfer, params.model, caller)
         if transfer is None:
             return Download.model_validate_json(await self._errand(caller, "weigh", params.model))
         if params.action == "cancel":
@@ -104,7 +102,7 @@ class ModelsService(Service):
         transfer.ended.set()
 
     def _setup(self, caller: Caller) -> Setup:
-        paths = self.daemon.paths
+        paths = self._paths
         return Setup(paths, load_config(paths, caller.cwd), caller.environment.env)
 
     async def _errand(
@@ -116,7 +114,7 @@ class ModelsService(Service):
     ) -> bytes:
         """Its last result."""
         require_plain_name(model or "")
-        paths = self.daemon.paths
+        paths = self._paths
         places = map(str, (paths.config_dir, paths.state_dir, caller.cwd))
         command = [sys.executable, "-P", "-m", "prime_lsp.models.errand", *places, errand]
         result = b""

@@ -2,17 +2,18 @@
 
 from collections import defaultdict
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import anyio
 
-from prime_lsp.daemon.service import Caller, Service
+from prime_lsp.daemon.caller import Caller
+from prime_lsp.daemon.roster import Roster
+from prime_lsp.daemon.router import Router
 from prime_lsp.daemon.services.capture import CaptureService
-from prime_lsp.daemon.services.files import FilesService
-from prime_lsp.protocol import changes
+from prime_lsp.daemon.supervisor import Supervisor
 from prime_lsp.protocol.base import Done
-from prime_lsp.protocol.capture import RECORD, REWIND, TOUCHED, RecordParams, SinceParams, Touched
+from prime_lsp.protocol.capture import RECORD, RecordParams, SinceParams, Touched
 from prime_lsp.protocol.changes import (
     Changes,
     ChangesParams,
@@ -23,7 +24,6 @@ from prime_lsp.protocol.changes import (
     ReviewParams,
 )
 from prime_lsp.protocol.chat import CHAT, ChatParams
-from prime_lsp.protocol.command import handles
 from prime_lsp.protocol.errors import Disconnected, PrimeError
 from prime_lsp.protocol.log import Queued
 from prime_lsp.protocol.messages import Text
@@ -32,62 +32,53 @@ from prime_lsp.workspace import wording
 from prime_lsp.workspace.plans import Action, Plan
 from prime_lsp.workspace.watched import Workspace
 
-if TYPE_CHECKING:
-    from prime_lsp.daemon.server import Daemon
 
+@dataclass(eq=False)
+class ReviewService:
+    _roster: Roster
+    _supervisor: Supervisor
+    _router: Router
+    _captures: CaptureService
 
-class ReviewService(Service):
-    def __init__(self, daemon: "Daemon") -> None:
-        super().__init__(daemon)
-        self._captures = daemon.service(CaptureService)
+    def __post_init__(self) -> None:
         self._reviewer = self._captures.reviewer
         self._locks: defaultdict[str, anyio.Lock] = defaultdict(anyio.Lock)
-        daemon.service(FilesService).files.on_typed.append(self._moved)
-        self._captures.workspaces.on_touched.append(self._touched)
 
-    @handles(changes.CHANGES)
     async def changes_of(self, params: ChangesParams, caller: Caller) -> Changes:
         tracked = await self._reviewer.tracked(self._tree(params.session_id), params.uri)
-        cwd = self.daemon.roster.get(params.session_id).cwd
+        cwd = self._roster.get(params.session_id).cwd
         return Changes(changes=await self._reviewer.describe(tracked), cwd=cwd)
 
-    @handles(changes.ORIGINAL)
     async def original(self, params: OriginalParams, caller: Caller) -> Original:
         sessions = self._tree(params.session_id)
         return Original(text=await self._reviewer.original(sessions, params.uri))
 
-    @handles(changes.KEEP)
     async def keep(self, params: ReviewParams, caller: Caller) -> Reviewed:
         return await self._review(params, "keep")
 
-    @handles(changes.UNDO)
     async def undo(self, params: ReviewParams, caller: Caller) -> Reviewed:
         return await self._review(params, "undo")
 
-    @handles(changes.REDO)
     async def redo(self, params: ReviewParams, caller: Caller) -> Reviewed:
         return await self._review(params, "redo")
 
-    @handles(changes.COMMENT)
     async def comment(self, params: CommentParams, caller: Caller) -> Done:
         item, hunk = await self._reviewer.find_hunk(self._tree(params.session_id), params.hunk_id)
-        author = self.daemon.roster.get(item.session_id)
+        author = self._roster.get(item.session_id)
         text = wording.comment(wording.short_name(item.path, author.cwd), hunk, params.text)
-        await self.daemon.call(CHAT, ChatParams(session_id=author.session_id, text=text), caller)
+        await self._router.call(CHAT, ChatParams(session_id=author.session_id, text=text), caller)
         return Done(reply=f"Sent to {author.name}.")
 
-    @handles(REWIND)
     async def rewind(self, params: SinceParams, caller: Caller) -> Reviewed:
-        info = self.daemon.roster.get(params.session_id)
+        info = self._roster.get(params.session_id)
         async with self._locks[info.root_id]:
             plan = await self._reviewer.plan_rewind(self._tree(info.session_id), params.moment)
             await self._reviewer.restorer.run(plan.flips)
             await self._record(plan)
         return wording.outcome(plan, "restore", info.cwd)
 
-    @handles(TOUCHED)
     async def touched(self, params: SinceParams, caller: Caller) -> Touched:
-        roster = self.daemon.roster
+        roster = self._roster
         cwd = roster.get(params.session_id).cwd
         # What an isolated child did counts once it has been merged.
         sessions = [a.session_id for a in roster.subtree(params.session_id) if a.cwd == cwd]
@@ -97,7 +88,7 @@ class ReviewService(Service):
         return Touched(paths=sorted(printable(str(path)) for path in paths))
 
     async def _review(self, params: ReviewParams, action: Action) -> Reviewed:
-        info = self.daemon.roster.get(params.session_id)
+        info = self._roster.get(params.session_id)
         if params.path is not None:
             if params.uri is not None:
                 raise PrimeError("Name the file by `uri` or by `path`, not by both.")
@@ -125,24 +116,24 @@ class ReviewService(Service):
         told = {flip.item.session_id for flip in done} | ({reviewed_id} if done else set())
         for session_id in told:
             flips = [flip for flip in done if session_id in (reviewed_id, flip.item.session_id)]
-            text = wording.for_agent(flips, action, self.daemon.roster.get(session_id).cwd)
+            text = wording.for_agent(flips, action, self._roster.get(session_id).cwd)
             message = Queued(origin="prime.review", content=[Text(text=text)], quiet=True)
             await self._send(RecordParams(session_id=session_id, message=message))
 
     async def _send(self, params: RecordParams) -> None:
         """The files have changed by now, so a worker's crash must not lose the record."""
         with suppress(Disconnected):
-            await self.daemon.supervisor.call(params.session_id, RECORD, params)
+            await self._supervisor.call(params.session_id, RECORD, params)
             return
-        await self.daemon.supervisor.call(params.session_id, RECORD, params)
+        await self._supervisor.call(params.session_id, RECORD, params)
 
     def _tree(self, session_id: str) -> list[str]:
-        return [info.session_id for info in self.daemon.roster.subtree(session_id)]
+        return [info.session_id for info in self._roster.subtree(session_id)]
 
-    def _moved(self, path: Path | str) -> None:
+    def file_changed(self, path: Path | str) -> None:
         for session_id in self._reviewer.shown.pop(str(path), ()):
             self._captures.announce(session_id)
 
-    async def _touched(self, workspace: Workspace, paths: set[str]) -> None:
+    async def files_written(self, workspace: Workspace, paths: set[str]) -> None:
         for path in paths & self._reviewer.shown.keys():
-            self._moved(path)
+            self.file_changed(path)

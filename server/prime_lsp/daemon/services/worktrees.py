@@ -2,17 +2,18 @@
 
 import logging
 import time
+from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import anyio
+from anyio.abc import TaskGroup
 from anyio.to_thread import run_sync
 
-from prime_lsp.daemon.service import Caller, Service
+from prime_lsp.daemon.caller import Caller
+from prime_lsp.daemon.roster import Roster
 from prime_lsp.daemon.services.capture import CaptureService
-from prime_lsp.daemon.services.files import FilesService
-from prime_lsp.protocol import capture
+from prime_lsp.daemon.supervisor import Supervisor
 from prime_lsp.protocol.agents import AgentInfo
 from prime_lsp.protocol.base import Nothing, SessionParams, timestamp
 from prime_lsp.protocol.capture import (
@@ -23,18 +24,14 @@ from prime_lsp.protocol.capture import (
     WorktreeDiff,
     WorktreeParams,
 )
-from prime_lsp.protocol.command import handles
 from prime_lsp.protocol.errors import PrimeError
-from prime_lsp.settings.paths import project_root
+from prime_lsp.settings.paths import Paths, project_root
 from prime_lsp.text.decoding import is_utf8
-from prime_lsp.workspace.files import Author
+from prime_lsp.workspace.files import Author, Files
 from prime_lsp.workspace.files_disk import read_disk
 from prime_lsp.workspace.merging import merge_all
 from prime_lsp.workspace.workspaces import MEGABYTE
 from prime_lsp.workspace.worktree import Difference, Isolation, owner_of, worktrees_dir
-
-if TYPE_CHECKING:
-    from prime_lsp.daemon.server import Daemon
 
 _ADMISSION_SECONDS = 3600
 """How long a worktree may wait for its session to appear."""
@@ -42,58 +39,56 @@ _ADMISSION_SECONDS = 3600
 logger = logging.getLogger(__name__)
 
 
-class WorktreeService(Service):
-    def __init__(self, daemon: "Daemon") -> None:
-        super().__init__(daemon)
-        self._captures = daemon.service(CaptureService)
-        self._files = daemon.service(FilesService).files
-        self._folder = worktrees_dir(daemon.paths)
-        self._lock = anyio.Lock()
-        self._captures.workspaces.pinned.append(self._bases)
+@dataclass(eq=False)
+class WorktreeService:
+    _paths: Paths
+    _roster: Roster
+    _supervisor: Supervisor
+    _tasks: TaskGroup
+    _captures: CaptureService
+    _files: Files
 
-    def started(self) -> None:
+    def __post_init__(self) -> None:
+        self._folder = worktrees_dir(self._paths)
+        self._lock = anyio.Lock()
+
+    def start(self) -> None:
         self._folder.mkdir(exist_ok=True)  # a confined kernel reads only what was there before it
-        self.daemon.tasks.start_soon(self._clean_up, None)
+        self._tasks.start_soon(self._clean_up, None)
 
     def disconnected(self, caller: Caller) -> None:
         if caller.worker_for:
-            self.daemon.tasks.start_soon(self._clean_up, caller.worker_for)
+            self._tasks.start_soon(self._clean_up, caller.worker_for)
 
     async def close(self) -> None:
         await self._clean_up(None)
 
-    @handles(capture.CREATE_WORKTREE)
     async def create(self, params: WorktreeParams, caller: Caller) -> Worktree:
         async with self._lock:
             await self._restore(params.source)
             return Worktree(cwd=str(await self._create(params.session_id, Path(params.source))))
 
-    @handles(capture.RESTORE_WORKTREE)
     async def restore(self, params: SessionParams, caller: Caller) -> Nothing:
         async with self._lock:
-            await self._restore(self.daemon.roster.get(params.session_id).cwd)
+            await self._restore(self._roster.get(params.session_id).cwd)
         return Nothing()
 
-    @handles(capture.REMOVE_WORKTREE)
     async def remove(self, params: SessionParams, caller: Caller) -> Nothing:
         async with self._lock:
             await self._remove(params.session_id)
         return Nothing()
 
-    @handles(capture.LIST_UNMERGED)
     async def unmerged(self, params: SessionParams, caller: Caller) -> Unmerged:
         async with self._lock:
             differences = await self._differences(params.session_id)
         return Unmerged(uris=[difference.source.as_uri() for difference in differences])
 
-    @handles(capture.DIFF_WORKTREE)
     async def diff(self, params: SessionParams, caller: Caller) -> WorktreeDiff:
         async with self._lock:
             differences = await self._differences(params.session_id)
         unified = map(self._isolation(params.session_id).unified, differences)
         return WorktreeDiff(text=await run_sync("".join, unified))
 
-    @handles(capture.MERGE_WORKTREE)
     async def merge(self, params: MergeParams, caller: Caller) -> Merged:
         restorer, author = self._captures.reviewer.restorer, Author(params.author, params.entry_id)
         async with self._lock:
@@ -122,9 +117,9 @@ class WorktreeService(Service):
         return await run_sync(self._isolation(session_id).create, cwd, unsaved)
 
     async def _restore(self, cwd: str) -> None:
-        owner = owner_of(self.daemon.paths, Path(cwd))
+        owner = owner_of(self._paths, Path(cwd))
         if owner and not self._isolation(owner).exists():
-            roster = self.daemon.roster
+            roster = self._roster
             source = roster.ancestors(roster.get(owner))[0].cwd
             await self._restore(source)
             await self._create(owner, Path(source))
@@ -140,7 +135,7 @@ class WorktreeService(Service):
         async with self._lock:
             if not (owners := self._owners()):
                 return
-            roster = self.daemon.roster
+            roster = self._roster
             known = {info.session_id: info for info in roster}
             # Children first: an unmerged worktree needs the one that it merges into.
             owners.sort(key=lambda o: -len(roster.ancestors(known[o])) if o in known else 0)
@@ -154,7 +149,7 @@ class WorktreeService(Service):
     async def _is_spent(self, owner: str, info: AgentInfo | None, root_id: str | None) -> bool:
         if info is None:
             is_old = time.time() > (self._folder / owner).stat().st_mtime + _ADMISSION_SECONDS
-            return is_old and not self.daemon.paths.log(owner).exists()
+            return is_old and not self._paths.log(owner).exists()
         if root_id not in (None, info.root_id) or self._is_in_use(info):
             return False
         expiry = datetime.now(UTC) - timedelta(days=self._captures.settings().keep_days)
@@ -163,9 +158,9 @@ class WorktreeService(Service):
         return not await self._differences(owner) and not self._is_in_use(info)
 
     def _is_in_use(self, info: AgentInfo) -> bool:
-        below = self.daemon.roster.subtree(info.session_id)
+        below = self._roster.subtree(info.session_id)
         return (
-            any(worker.session_id == info.root_id for worker in self.daemon.supervisor.processes())
+            any(worker.session_id == info.root_id for worker in self._supervisor.processes())
             or any(member.state == "running" for member in below)
             or any((self._folder / member.session_id).exists() for member in below[1:])
         )
@@ -173,5 +168,5 @@ class WorktreeService(Service):
     def _owners(self) -> list[str]:
         return [folder.name for folder in self._folder.glob("*/")]
 
-    def _bases(self) -> set[str | None]:
+    def bases(self) -> set[str | None]:
         return {digest for owner in self._owners() for digest in self._isolation(owner).digests()}

@@ -1,26 +1,23 @@
 """A worker: the process that runs one root session and all its descendants."""
 
 import fcntl
-import functools
 import logging
 import os
 import signal
 import time
-from collections.abc import Awaitable, Callable
+from contextlib import AsyncExitStack
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import anyio
 from anyio.abc import TaskGroup
 
 from prime_lsp.agent.family import Family
-from prime_lsp.agent.feature import Feature, feature_types
 from prime_lsp.agent.prompt import prompt_file
-from prime_lsp.agent.turns import ABORTED
+from prime_lsp.agent.turn_state import ABORTED
 from prime_lsp.client.daemon import DaemonClient
 from prime_lsp.models import gateway
 from prime_lsp.protocol.base import Model, Nothing
-from prime_lsp.protocol.command import handlers
 from prime_lsp.protocol.daemon import PING, RETIRE, SET_ENVIRONMENT, Build, Leaving, Welcome
 from prime_lsp.protocol.environment import Environment
 from prime_lsp.protocol.errors import Disconnected, PrimeError
@@ -29,6 +26,7 @@ from prime_lsp.settings.config import Config
 from prime_lsp.settings.errors import SettingsError
 from prime_lsp.settings.loading import load_config
 from prime_lsp.settings.paths import Paths
+from prime_lsp.worker.app import build_family
 
 logger = logging.getLogger(__name__)
 
@@ -39,7 +37,6 @@ def preload() -> None:
 
     gateway.preload()
     prompt_file("base")
-    feature_types()
 
 
 def run(paths: Paths, root_id: str, code: dict[str, Any]) -> None:
@@ -71,38 +68,35 @@ class Worker:
         self._leaving: Leaving | None = None
         daemon.serve(PING, self._ping)
         daemon.serve(SET_ENVIRONMENT, self._set_environment)
-        for kind in feature_types():
-            for command, method in handlers(kind):
-                daemon.serve(command, functools.partial(self._answer, kind, method))
+        daemon.serve_others = self._answer
         daemon.on_leaving.append(self._leave)
 
     async def run(self) -> None:
         daemon = self._daemon
         await daemon.connect()
         assert daemon.welcome
-        self._family = family = self._found_family(daemon.welcome)
-        daemon.may_start = True
-        daemon.on_connect.append(self._introduce)
-        async with family.closing:
+        async with AsyncExitStack() as closing:
+            self._adopt(daemon.welcome.environment)
+            config = self._load_config(daemon.welcome)
+            family = build_family(daemon, daemon.welcome, config, self._tasks, closing)
+            self._family = family
+            daemon.may_start = True
+            daemon.on_connect.append(self._introduce)
             await self._resume(daemon.welcome)
             self._ready.set()
             self._tasks.start_soon(self._retire_when_empty)
             self._tasks.start_soon(self._leave_on_signal)
-            await family.until(lambda: self._leaving)
+            await family.shared.until(lambda: self._leaving)
             assert self._leaving
             await family.stop(family.root_id, None if self._leaving.resume else ABORTED)
             await daemon.flush()
 
-    def _found_family(self, welcome: Welcome) -> Family:
-        self._adopt(welcome.environment)
-        paths, root = self._daemon.paths, welcome.members[0]
-        config: Config | None = None
+    def _load_config(self, welcome: Welcome) -> Config | None:
         try:
-            config = load_config(paths, Path(root.cwd))
+            return load_config(self._daemon.paths, Path(welcome.members[0].cwd))
         except SettingsError as error:
             welcome.give_up = str(error)
-        environment = welcome.environment
-        return Family(paths, welcome.members, config, environment, self._daemon, self._tasks)
+            return None
 
     async def _resume(self, welcome: Welcome) -> None:
         for member in welcome.members:
@@ -115,13 +109,13 @@ class Worker:
                     member.state = "inactive"
                     self._daemon.publish(AgentEvent(session_id=member.session_id, agent=member))
 
-    async def _answer(self, kind: type[Feature], method: str, params: Any) -> Model:
+    async def _answer(self, method: str, params: Any) -> Model:
         await self._ready.wait()
         if self._leaving:
             raise Disconnected("The session's worker is ending; try again.")
-        async with self._family.using(params.session_id) as agent:
-            handler: Callable[[Model], Awaitable[Model]] = getattr(agent.feature(kind), method)
-            return await handler(params)
+        async with self._family.using(params["sessionId"]) as agent:
+            command, handler = agent.commands[method]
+            return cast(Model, await handler(command.params.model_validate(params)))
 
     async def _ping(self, params: Nothing) -> Nothing:
         return Nothing()
@@ -129,7 +123,7 @@ class Worker:
     async def _set_environment(self, params: Environment) -> Nothing:
         await self._ready.wait()
         self._adopt(params)
-        self._family.set_environment(params)
+        self._family.shared.set_environment(params)
         return Nothing()
 
     def _adopt(self, environment: Environment) -> None:
@@ -148,7 +142,7 @@ class Worker:
         self._daemon.may_start = False
         self._leaving = self._leaving or leaving
         if self._ready.is_set():
-            self._family.changed()
+            self._family.shared.changed()
 
     async def _leave_on_signal(self) -> None:
         with anyio.open_signal_receiver(signal.SIGTERM) as signals:
@@ -158,6 +152,6 @@ class Worker:
     async def _retire_when_empty(self) -> None:
         """The daemon decides, because it may have a command on its way here."""
         while True:
-            await self._family.until(lambda: not self._family.loaded)
+            await self._family.shared.until(lambda: not self._family.loaded)
             self._daemon.notify(RETIRE, Nothing())
             await anyio.sleep(0.2)

@@ -1,0 +1,67 @@
+"""The moments at which an agent consults its features. `worker/app.py` fills the lists."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+
+from prime_lsp.agent.cell_results import Cell
+from prime_lsp.models.errors import ModelError
+from prime_lsp.protocol.agents import AgentInfo
+from prime_lsp.protocol.chat import ChatParams
+from prime_lsp.protocol.log import TurnEnded
+from prime_lsp.protocol.messages import Block
+from prime_lsp.protocol.models import ModelInfo
+from prime_lsp.protocol.unattended import AutonomousOptions, RunResult
+
+
+@dataclass
+class PromptDraft:
+    """A user's prompt, and what it will change if it is accepted."""
+
+    params: ChatParams
+    content: list[Block]
+    model: ModelInfo | None = None
+    """The one that `params` chooses."""
+    autonomous: AutonomousOptions | None = None
+    """The options of the autonomous run that it starts."""
+    large_texts: dict[str, str] = field(default_factory=dict)
+    """Attachments that become kernel variables, by name."""
+
+
+class Hooks:
+    """Each list is called in order. A `PrimeError` ends the turn, except where noted."""
+
+    def __init__(self) -> None:
+        self.loaded: list[Callable[[], None]] = []
+        """The agent has been read from its log, and an unfinished turn is about to go on."""
+        self.check_prompt: list[Callable[[PromptDraft], Awaitable[None]]] = []
+        """The user has sent a prompt. Add to it or refuse it with an error. Change nothing else."""
+        self.accept_prompt: list[Callable[[PromptDraft], Awaitable[None]]] = []
+        """The prompt has passed every check, and is about to enter the inbox."""
+        self.at_boundary: list[Callable[[], Awaitable[None]]] = []
+        """The inbox has been delivered, and the model is about to be called."""
+        self.before_request: list[Callable[[], None]] = []
+        """This agent or a descendant is about to call a model. An error refuses that request."""
+        self.is_unattended: list[Callable[[], bool]] = []
+        """Whether the agent and its descendants do work that no user is waiting for."""
+        self.limits_descendants: list[Callable[[], bool]] = []
+        """Whether `before_request` has limits to enforce, for which the agent must stay loaded."""
+        self.recover: list[Callable[[ModelError], Awaitable[bool]]] = []
+        """The model call failed. True if the cause is fixed and the call should be made again."""
+        self.before_cell: list[Callable[[Cell], Awaitable[None]]] = []
+        """An error refuses the cell, and is what the model is told."""
+        self.after_cell: list[Callable[[Cell], Awaitable[None]]] = []
+        """Called if every `before_cell` returned, and never cancelled. An error becomes a note."""
+        self.before_stop: list[Callable[[], Awaitable[None]]] = []
+        """The agent would stop, and no descendant runs. A message makes it go on instead."""
+        self.aborted: list[Callable[[], None]] = []
+        """The agent is being interrupted, whether or not a turn is running."""
+        self.after_turn: list[Callable[[TurnEnded], Awaitable[None]]] = []
+        """The turn is over, and the agent is still shown as running."""
+        self.prompt_section: list[Callable[[], str]] = []
+        """Part of the system prompt, alike for siblings. It is read when the prefix breaks."""
+        self.reminder: list[Callable[[], str]] = []
+        """What a compaction must keep word for word."""
+        self.describe: list[Callable[[AgentInfo], None]] = []
+        """Add to what clients are shown. Call `agent.feed.changed()` when that would differ."""
+        self.report: list[Callable[[RunResult, str], Awaitable[None]]] = []
+        """Add to the result of a run that began at the given timestamp."""

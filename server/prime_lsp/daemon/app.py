@@ -1,0 +1,198 @@
+"""The daemon's wiring: its parts, who tells whom of what, and the routing table."""
+
+import os
+import socket
+from typing import Any
+
+import anyio
+from anyio.abc import TaskGroup
+
+from prime_lsp.daemon.audience import Audience
+from prime_lsp.daemon.environments import SessionEnvironments
+from prime_lsp.daemon.nursery import Nursery
+from prime_lsp.daemon.roster import Roster
+from prime_lsp.daemon.router import Router
+from prime_lsp.daemon.server import Server
+from prime_lsp.daemon.services.agents import AgentsService
+from prime_lsp.daemon.services.alarms import AlarmsService
+from prime_lsp.daemon.services.capture import CaptureService
+from prime_lsp.daemon.services.chat import ChatService
+from prime_lsp.daemon.services.files import FilesService
+from prime_lsp.daemon.services.harness import HarnessService
+from prime_lsp.daemon.services.kernel_check import KernelCheckService
+from prime_lsp.daemon.services.language import LanguageService
+from prime_lsp.daemon.services.logs import LogsService
+from prime_lsp.daemon.services.mentions import MentionsService
+from prime_lsp.daemon.services.models import ModelsService
+from prime_lsp.daemon.services.processes import ProcessesService
+from prime_lsp.daemon.services.review import ReviewService
+from prime_lsp.daemon.services.worktrees import WorktreeService
+from prime_lsp.daemon.supervisor import Supervisor
+from prime_lsp.protocol import (
+    agents,
+    buffers,
+    capture,
+    changes,
+    chat,
+    daemon,
+    events,
+    harness,
+    model_setup,
+    models,
+    permissions,
+    tree,
+    unattended,
+)
+from prime_lsp.settings.paths import Paths
+from prime_lsp.workspace.files import Files
+from prime_lsp.workspace.language import Language
+from prime_lsp.workspace.language_errors import ErrorWatch
+from prime_lsp.workspace.reads import Reads
+
+
+def run(paths: Paths, listener: int, nursery: Nursery, code: dict[str, Any]) -> None:
+    async def serve() -> None:
+        async with anyio.create_task_group() as tasks:
+            server = _build(paths, nursery, daemon.Build(**code), tasks)
+            await server.serve(socket.socket(fileno=listener))
+            # The lock and the connections go together, so a client that sees one go can start anew.
+            os._exit(0)
+
+    anyio.run(serve)
+
+
+def _build(paths: Paths, nursery: Nursery, build: daemon.Build, tasks: TaskGroup) -> Server:
+    roster = Roster(paths)
+    audience = Audience(paths, roster, tasks)
+    supervisor = Supervisor(paths, roster, audience, nursery, tasks)
+    environments = SessionEnvironments(roster, supervisor.send_environment)
+    router = Router(supervisor)
+    server = Server(paths, build, roster, audience, supervisor, environments, router, tasks)
+
+    files = Files(paths.state_dir / "unsaved")
+    reads = Reads(paths, files)
+    language = Language(files)
+    errors = ErrorWatch(files, language)
+    captures = CaptureService(paths, roster, audience, tasks, files, reads)
+    editing = FilesService(files, reads, errors, captures.check_recorded)
+    questions = LanguageService(language, errors)
+    review = ReviewService(roster, supervisor, router, captures)
+    worktrees = WorktreeService(paths, roster, supervisor, tasks, captures, files)
+    lessons = HarnessService(paths, roster, audience, supervisor)
+    mentions = MentionsService(files)
+    prompts = ChatService(
+        paths, roster, audience, supervisor, environments, router, lessons, mentions
+    )
+    sessions = AgentsService(roster, audience, supervisor)
+    logs = LogsService(paths, roster, audience, environments)
+    providers = ModelsService(paths, tasks)
+    processes = ProcessesService(supervisor, environments, server.leave)
+    kernel_check = KernelCheckService(paths)
+    alarms = AlarmsService(roster, supervisor, tasks, server.greeted)
+
+    audience.on_agent += [alarms.note, captures.agent_changed, editing.agent_changed]
+    files.on_typed.append(review.file_changed)
+    captures.workspaces.on_touched.append(review.files_written)
+    captures.workspaces.pinned.append(worktrees.bases)
+    server.on_disconnect += [editing.disconnected, worktrees.disconnected]
+    server.on_close += [captures.close, worktrees.close]
+
+    # The routing table. `worker/app.py` names the method behind each `in_worker`.
+    in_daemon, in_worker = router.in_daemon, router.in_worker
+
+    in_daemon(chat.CHAT, prompts.prompt)  # Then the worker, unless it is a slash command.
+    in_daemon(chat.NEW, prompts.new)
+    in_daemon(chat.COMPLETE, prompts.complete)
+    in_daemon(chat.HELP, prompts.help)
+    in_worker(chat.UNQUEUE)
+    in_worker(chat.WAIT)
+
+    in_daemon(events.ATTACH, sessions.attach)
+    in_daemon(events.DETACH, sessions.detach)
+    in_daemon(agents.AGENTS, sessions.list_level)
+    in_daemon(agents.AGENT, sessions.describe)
+    in_daemon(agents.USAGE, sessions.usage)
+    in_daemon(agents.ABORT, sessions.abort)  # Then the worker, if an agent is loaded.
+    in_daemon(agents.STOP, sessions.stop)  # The same.
+    in_worker(agents.RENAME)
+    in_worker(agents.ARCHIVE)
+    in_worker(agents.SET_MODEL)
+    in_worker(agents.SET_THINKING)
+
+    in_daemon(tree.TREE, logs.show_tree)
+    in_daemon(tree.EXPORT, logs.export)
+    in_daemon(tree.EXPORT_FILE, logs.export_file)
+    in_daemon(tree.IMPORT, logs.copy)
+    in_worker(tree.GOTO)
+    in_worker(tree.FORK)
+    in_worker(tree.CLONE)
+    in_worker(tree.LABEL)
+    in_worker(tree.COMPACT)
+
+    in_daemon(changes.CHANGES, review.changes_of)
+    in_daemon(changes.ORIGINAL, review.original)
+    in_daemon(changes.KEEP, review.keep)
+    in_daemon(changes.UNDO, review.undo)
+    in_daemon(changes.REDO, review.redo)
+    in_daemon(changes.COMMENT, review.comment)
+
+    in_daemon(harness.HARNESS, lessons.listing)
+    in_daemon(harness.REFINE_HISTORY, lessons.refinements)
+    in_daemon(harness.SHARE, lessons.copy_to_repository)
+    in_daemon(harness.ROLLBACK, lessons.rollback)  # The worker, if it names a session.
+    in_worker(harness.REFINE)
+
+    in_daemon(models.MODELS, providers.models)
+    in_daemon(models.LOGIN, providers.login)
+    in_daemon(models.DOWNLOAD, providers.download)
+
+    in_daemon(permissions.TRUST, prompts.trust)
+    in_worker(permissions.SET_PERMISSIONS)
+    in_worker(permissions.APPROVE)
+
+    in_worker(unattended.GOAL)
+    in_worker(unattended.HEARTBEAT)
+    in_worker(unattended.AUTONOMOUS)
+
+    # The rest are internal. From the command line:
+    in_daemon(daemon.STATUS, processes.status)
+    in_daemon(daemon.SHUTDOWN, processes.shutdown)
+    in_daemon(daemon.HAND_OVER, processes.hand_over)
+    in_daemon(daemon.TAKE_OVER, processes.take_over)
+    in_daemon(daemon.CHECK_KERNEL, kernel_check.check)
+    in_daemon(model_setup.CHECK_MODEL, providers.check)
+
+    # From the language server:
+    in_daemon(buffers.ANNOUNCE, editing.announce)
+    in_daemon(buffers.TYPED, editing.typed)
+    in_daemon(buffers.SAVED, editing.saved)
+    in_daemon(buffers.CLOSED, editing.closed)
+
+    # From workers:
+    in_daemon(daemon.RETIRE, processes.retire)
+    in_worker(daemon.DELIVER)
+    in_daemon(buffers.READ_FILE, editing.read)
+    in_daemon(buffers.CHANGED_SINCE_READ, editing.changed_since_read)
+    in_daemon(buffers.WRITE_FILE, editing.write)
+    in_daemon(buffers.EDIT_FILE, editing.edit)
+    in_daemon(buffers.APPLY_PLAN, editing.apply_plan)
+    in_daemon(buffers.ASK, questions.ask)
+    in_daemon(buffers.PLAN_RENAME, questions.plan_rename)
+    in_daemon(buffers.NEW_ERRORS, questions.new_errors)
+    in_daemon(capture.PREPARE, captures.prepare)
+    in_daemon(capture.BEGIN, captures.begin)
+    in_daemon(capture.END, captures.end)
+    in_daemon(capture.COLLECT, captures.collect)
+    in_daemon(capture.TOKEN, captures.token)
+    in_daemon(capture.TOUCHED, review.touched)
+    in_daemon(capture.REWIND, review.rewind)
+    in_daemon(capture.CREATE_WORKTREE, worktrees.create)
+    in_daemon(capture.RESTORE_WORKTREE, worktrees.restore)
+    in_daemon(capture.REMOVE_WORKTREE, worktrees.remove)
+    in_daemon(capture.LIST_UNMERGED, worktrees.unmerged)
+    in_daemon(capture.DIFF_WORKTREE, worktrees.diff)
+    in_daemon(capture.MERGE_WORKTREE, worktrees.merge)
+
+    for service in (alarms, captures, lessons, worktrees):
+        service.start()
+    return server

@@ -1,0 +1,256 @@
+"""The worker's wiring: which features an agent has, the order of its hooks, and what it answers."""
+
+from contextlib import AsyncExitStack
+from functools import partial
+from pathlib import Path
+
+from anyio.abc import TaskGroup
+
+from prime_lsp.agent.agent import Agent
+from prime_lsp.agent.family import Family
+from prime_lsp.agent.features.attachments import Attachments
+from prime_lsp.agent.features.autonomous import Autonomous
+from prime_lsp.agent.features.changes import ChangesFeature
+from prime_lsp.agent.features.collector import Collector
+from prime_lsp.agent.features.compaction import Compactor
+from prime_lsp.agent.features.controls import Controls
+from prime_lsp.agent.features.environment import EnvironmentNotices
+from prime_lsp.agent.features.files import FileAccess
+from prime_lsp.agent.features.goals import Goals
+from prime_lsp.agent.features.harness import HarnessFeature
+from prime_lsp.agent.features.heartbeats import Heartbeats
+from prime_lsp.agent.features.history import History
+from prime_lsp.agent.features.language import EditorLanguage
+from prime_lsp.agent.features.llm import PlainCalls
+from prime_lsp.agent.features.mcp import Mcp
+from prime_lsp.agent.features.messaging import Exchanges, Messaging
+from prime_lsp.agent.features.permissions import Approvals
+from prime_lsp.agent.features.prompts import Prompts
+from prime_lsp.agent.features.refine import Refiner
+from prime_lsp.agent.features.reports import Reports
+from prime_lsp.agent.features.subagents import Admissions, Subagents
+from prime_lsp.agent.features.tree import Branches
+from prime_lsp.agent.features.worktrees import Worktrees
+from prime_lsp.agent.mcp.servers import Servers
+from prime_lsp.agent.member import Member
+from prime_lsp.agent.shared import Shared
+from prime_lsp.client.daemon import DaemonClient
+from prime_lsp.kernel.kernel import Kernel
+from prime_lsp.models.gateway import Gateway
+from prime_lsp.protocol import agents, capture, chat, permissions, tree, unattended
+from prime_lsp.protocol.daemon import CHOOSE, DELIVER, LOAD, Welcome
+from prime_lsp.protocol.harness import REFINE, ROLLBACK
+from prime_lsp.settings.config import Config
+
+
+def build_family(
+    daemon: DaemonClient,
+    welcome: Welcome,
+    config: Config | None,
+    tasks: TaskGroup,
+    closing: AsyncExitStack,
+) -> Family:
+    """With no `config`, because it is broken, the agents can only be read and stopped."""
+    root, settings = welcome.members[0], config or Config(permissions="plan")
+    gateway = Gateway(daemon.paths, settings, welcome.environment.env)
+    closing.push_async_callback(gateway.aclose)
+    shared = Shared(
+        paths=daemon.paths,
+        root_id=root.root_id,
+        root_cwd=Path(root.cwd),
+        config=settings,
+        lacks_settings=config is None,
+        environment=welcome.environment,
+        model=gateway,
+        kernels=partial(Kernel, tasks=tasks),
+        workspace=daemon,
+        publish=daemon.publish,
+        tasks=tasks,
+    )
+    equip = partial(_equip, daemon, Servers(shared), Exchanges(), Admissions())
+    return Family(shared, list(map(Member.from_index, welcome.members)), equip)
+
+
+def _equip(
+    daemon: DaemonClient,
+    mcp_servers: Servers,
+    exchanges: Exchanges,
+    admissions: Admissions,
+    agent: Agent,
+    family: Family,
+) -> None:
+    prompts = Prompts(agent, family)
+    approvals = Approvals(agent, family)
+    controls = Controls(agent, family, approvals)
+    environment = EnvironmentNotices(agent, family)
+    files = FileAccess(agent, family)
+    language = EditorLanguage(agent, family, files)
+    attachments = Attachments(agent, family, files)
+    changes = ChangesFeature(agent, family)
+    collector = Collector(agent, family)
+    compactor = Compactor(agent, family, collector)
+    branches = Branches(agent, family, changes, compactor)
+    history = History(agent, family)
+    llm = PlainCalls(agent, family)
+    mcp = Mcp(agent, family, mcp_servers)
+    harness = HarnessFeature(agent, family)
+    refiner = Refiner(agent, family, harness, approvals)
+    worktrees = Worktrees(agent, family)
+    subagents = Subagents(agent, family, harness, worktrees, admissions)
+    messaging = Messaging(agent, family, exchanges, daemon)
+    reports = Reports(agent, family)
+    goals = Goals(agent, family)
+    heartbeats = Heartbeats(agent, family, exchanges)
+    autonomous = Autonomous(agent, family, goals, changes)
+
+    # Hooks. Where no reason is given, the order does not matter.
+    hooks = agent.hooks
+    hooks.loaded += [
+        worktrees.loaded,
+        branches.loaded,
+        heartbeats.loaded,
+        messaging.loaded,
+        autonomous.loaded,
+        refiner.loaded,
+        changes.loaded,
+        compactor.loaded,
+    ]
+    hooks.check_prompt += [  # In the order in which the model reads what they add.
+        controls.check_prompt,
+        attachments.check_prompt,
+        autonomous.check_prompt,
+        goals.check_prompt,
+    ]
+    hooks.accept_prompt += [
+        approvals.accept_prompt,  # First, because `changes` reads the mode.
+        controls.accept_prompt,  # Before `harness`, whose budget depends on the model.
+        attachments.accept_prompt,
+        environment.accept_prompt,
+        mcp.accept_prompt,
+        messaging.accept_prompt,
+        autonomous.accept_prompt,
+        harness.accept_prompt,
+        goals.accept_prompt,
+        changes.accept_prompt,
+    ]
+    hooks.at_boundary += [
+        files.at_boundary,
+        environment.at_boundary,
+        autonomous.at_boundary,
+        harness.at_boundary,
+        refiner.at_boundary,
+        changes.at_boundary,
+        compactor.at_boundary,  # Last, so that it measures what the others add.
+    ]
+    hooks.before_request += [autonomous.before_request, goals.before_request]
+    hooks.limits_descendants += [autonomous.has_run, lambda: goals.is_active]
+    hooks.is_unattended += [autonomous.has_run, goals.is_unattended, heartbeats.is_unattended]
+    hooks.recover += [compactor.recover]
+    hooks.before_cell += [
+        worktrees.before_cell,  # First: what the kernel may write depends on the worktree.
+        approvals.before_cell,  # Before anything starts the kernel, whose rights it sets.
+        attachments.before_cell,
+        collector.before_cell,
+        goals.before_cell,
+        changes.before_cell,  # Last, so that what the user does while approving is not captured.
+    ]
+    hooks.after_cell += [
+        changes.after_cell,  # First, so that capture covers the cell and no more.
+        refiner.after_cell,
+        harness.after_cell,
+        files.after_cell,  # Last, when buffers have caught up with what the cell wrote.
+    ]
+    hooks.before_stop += [
+        autonomous.before_stop,  # First, so that a goal's reminder counts as one of its turns.
+        goals.before_stop,
+    ]
+    hooks.aborted += [compactor.aborted]
+    hooks.after_turn += [
+        approvals.after_turn,
+        autonomous.after_turn,
+        goals.after_turn,
+        refiner.after_turn,
+        compactor.after_turn,
+        reports.after_turn,  # Last: the family must not change between its look and the end.
+    ]
+    hooks.prompt_section += [
+        mcp.prompt_section,
+        harness.prompt_section,
+        subagents.prompt_section,  # Last, so that siblings share the longest cached prefix.
+    ]
+    hooks.reminder += [
+        collector.reminder,
+        heartbeats.reminder,
+        autonomous.reminder,
+        goals.reminder,
+        changes.reminder,
+        subagents.reminder,
+    ]
+    hooks.describe += [approvals.describe, heartbeats.describe, autonomous.describe, goals.describe]
+    hooks.report += [autonomous.report, goals.report, changes.report]
+
+    # Commands that the daemon passes on. `daemon/app.py` has the whole routing table.
+    agent.answer(chat.CHAT, prompts.chat)
+    agent.answer(chat.UNQUEUE, prompts.unqueue)
+    agent.answer(chat.WAIT, prompts.wait)
+    agent.answer(LOAD, prompts.load)
+    agent.answer(CHOOSE, controls.choose)
+    agent.answer(agents.ABORT, controls.abort)
+    agent.answer(agents.STOP, controls.stop)
+    agent.answer(agents.ARCHIVE, controls.archive)
+    agent.answer(agents.RENAME, controls.rename)
+    agent.answer(agents.SET_MODEL, controls.set_model)
+    agent.answer(agents.SET_THINKING, controls.set_thinking)
+    agent.answer(permissions.APPROVE, approvals.approve)
+    agent.answer(permissions.SET_PERMISSIONS, approvals.set_permissions)
+    agent.answer(tree.GOTO, branches.goto)
+    agent.answer(tree.FORK, branches.fork)
+    agent.answer(tree.CLONE, branches.clone)
+    agent.answer(tree.LABEL, branches.label)
+    agent.answer(tree.COMPACT, compactor.compact_now)
+    agent.answer(capture.RECORD, changes.record)
+    agent.answer(REFINE, refiner.refine)
+    agent.answer(ROLLBACK, refiner.rollback)
+    agent.answer(DELIVER, messaging.receive)
+    agent.answer(unattended.GOAL, goals.command)
+    agent.answer(unattended.HEARTBEAT, heartbeats.command)
+    agent.answer(unattended.AUTONOMOUS, autonomous.command)
+
+    # Calls from the agent's own kernel.
+    agent.kernel_calls |= {
+        "compact.run": compactor.schedule,
+        "compact.status": compactor.status,
+        "files.read": files.read,
+        "files.write": files.write,
+        "files.edit": files.edit,
+        "goal.create": goals.create,
+        "goal.get": goals.get,
+        "goal.complete": goals.complete,
+        "harness.edit": harness.edit,
+        "harness.get": harness.get,
+        "harness.list": harness.list_entries,
+        "harness.search": harness.search,
+        "harness.module": harness.module,
+        "heartbeat.create": heartbeats.create,
+        "heartbeat.list": heartbeats.list_all,
+        "heartbeat.update": heartbeats.update,
+        "heartbeat.delete": heartbeats.delete,
+        "history.locate": history.locate,
+        "editor.ask": language.ask,
+        "editor.rename": language.rename,
+        "llm.ask": llm.ask,
+        "mcp.servers": mcp.servers,
+        "mcp.tools": mcp.tools,
+        "mcp.call": mcp.call,
+        "agent_message.send": messaging.send,
+        "agent_message.list_agents": messaging.list_agents,
+        "agent_observe.recent_messages": messaging.recent_messages,
+        "refine.run": refiner.run,
+        "refine.status": refiner.status,
+        "rlm.spawn": subagents.spawn,
+        "rlm.list": subagents.list_children,
+        "rlm.result": subagents.result,
+        "rlm.delete": subagents.delete,
+        "worktree.diff": worktrees.diff,
+        "worktree.merge": worktrees.merge,
+    }
