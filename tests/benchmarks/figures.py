@@ -33,6 +33,7 @@ def seconds(action):
 def installation(folder):
     """A `Prime` with a scripted model of its own."""
     with ModelServer() as model:
+        model.rules = None
         prime = Prime(folder, model)
         try:
             yield prime

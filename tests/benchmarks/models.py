@@ -20,7 +20,7 @@ def measure(folder):
     preload()
     for api in APIS:
         with ModelServer() as model:
-            model.keep_bodies = False
+            model.keep_bodies, model.rules = False, None
             model.respond(cell("print(rows[:10])"))
             costs = anyio.run(_converse, Lab(folder, model), api)
         for middle in (100, 1000):

@@ -60,7 +60,7 @@ TAKE_FRAMES = """() => {
 
 def measure(folder):
     with installation(folder) as prime:
-        prime.model.keep_bodies = False
+        prime.model.keep_bodies, prime.model.rules = False, None
         prime.configure(
             providers={"lab": {"context_window": 10_000_000}},
             subagents={"max_concurrent_requests": SUBAGENTS + 1},

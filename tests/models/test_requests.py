@@ -1,11 +1,14 @@
 """What each provider is sent: thinking, reasoning, images, caching and valid history."""
 
+import base64
 import json
 
 import pytest
 
 from prime_lsp.models.catalog import HOSTED, ROWS
-from prime_lsp.protocol.messages import AssistantMessage, ToolCall
+from prime_lsp.models.errors import ContextOverflow
+from prime_lsp.protocol.messages import AssistantMessage, Image, ToolCall
+from support.cells import PIXEL
 from support.model import Reply, Stream, Tokens, cell, cells
 from support.model_lab import (
     APIS,
@@ -15,6 +18,7 @@ from support.model_lab import (
     call_chunk,
     chat,
     chunk,
+    picture,
     refusal,
     user,
 )
@@ -137,6 +141,14 @@ async def test_anthropic_gets_every_thinking_block_back_unmodified_and_in_order(
     ]
     reply = await lab.reply(Stream([start, *starts, delta, stop]))
     assert (await lab.sent("Hello", *answered(reply)))["messages"][1]["content"] == blocks
+
+
+async def test_anthropic_reply_that_ends_in_thinking_goes_back_without_it(lab):
+    lab.use(CLAUDE)
+    reply = await lab.reply(Reply("Half", reasoning="Hm.", truncated=True))
+    reply.content.reverse()
+    body = await lab.sent("Hello", reply, "Go on")
+    assert body["messages"][1]["content"] == [{"type": "text", "text": "Half"}]
 
 
 async def test_responses_gets_its_reasoning_item_and_phase_back(lab):
@@ -321,3 +333,40 @@ async def test_made_up_tool_name_goes_back_in_a_form_that_every_api_takes(lab, a
     call = ToolCall(id="c", name="container.exec<|channel|>", arguments={})
     sent = json.dumps(await lab.sent("Hello", *answered(AssistantMessage(content=[call]))))
     assert '"name": "container_exec__channel__"' in sent
+
+
+async def test_claude_sees_the_picture_of_a_cell_that_then_failed(lab):
+    lab.use(CLAUDE)
+    reply, failed, passed = answered(await lab.reply(cells("a", "b")), "out", IMAGE)
+    failed.is_error = True
+    *results, shown = (await lab.sent("Hello", reply, failed, passed))["messages"][-1]["content"]
+    assert [(r["is_error"], len(r["content"])) for r in results] == [(True, 1), (False, 2)]
+    assert shown["source"]["data"] == IMAGE.data
+
+
+@pytest.mark.parametrize("name", [CLAUDE, f"openrouter/{CLAUDE}"])
+async def test_claude_gets_large_pictures_scaled_down_and_broken_ones_in_words(lab, name):
+    lab.use(name)
+    heavy = Image(data=base64.b64encode(PIXEL + bytes(4 * 2**20)).decode(), mime_type="image/png")
+    broken = Image(data=IMAGE.data[:20], mime_type="image/png")
+    large = [picture(8001, 9), picture(9, 2001, "jpeg"), heavy]
+    body = json.dumps(await lab.sent(user(*large, broken, *[IMAGE] * 20)))
+    assert (body.count("base64"), body.count("could not be read")) == (23, 1)
+
+
+async def test_more_pictures_than_claude_takes_call_for_a_compaction(lab):
+    lab.use(CLAUDE)
+    with pytest.raises(ContextOverflow, match="100 pictures"):
+        await lab.ask(user(*[IMAGE] * 101))
+
+
+async def test_blank_output_is_named_for_claude_behind_a_gateway(lab):
+    lab.use(f"openrouter/{CLAUDE}")
+    await lab.sent("Hello", *answered(await lab.reply(cell("a")), "\n"))
+    assert lab.model.requests[-1].last == "(no output)"
+
+
+async def test_openai_chat_gets_tools_without_reasoning_and_the_user_is_told(lab):
+    lab.use(GPT, api="chat")
+    assert (await lab.sent(thinking="high"))["reasoning_effort"] == "none"
+    assert 'api = "responses"' in (await lab.gateway.resolve(None)).notice

@@ -141,7 +141,8 @@ def request_type(api):
 )
 async def test_requests_fit_the_types_of_the_official_sdk(lab, name, api):
     lab.use(name, api=api)
-    history = [user("Look", IMAGE), *answered(await lab.reply(REPLIES["calls"]), "out", IMAGE)]
+    history = [user("Look", IMAGE)]
+    history += answered(await lab.reply(REPLIES["calls"], *history), "out", IMAGE)
     history += [await lab.reply(REPLIES["reasoning"], *history), "Thanks"]
     for thinking in (None, "off", "low", "max"):
         body = await lab.sent(*history, thinking=thinking, max_output_tokens=9000)

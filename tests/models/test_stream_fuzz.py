@@ -89,3 +89,5 @@ async def test_damaged_stream_gives_an_error_or_a_reply_that_can_be_stored_and_s
         await lab.reply("ok", "Hello", *answered(reply), "Go on")
         json.loads(lab.model.requests[-1].raw, parse_constant=no_constant)
     assert 20 < failures < 280
+    # The server does not know the signatures in events that it was given as text.
+    assert set(lab.model.take_violations()) <= {"signature"}

@@ -2,6 +2,8 @@
 
 with ModelServer() as model:
     model.script(cell("print(1)"), "done")
+
+A request that breaks a provider's rule gets HTTP 400, and fails the test when the block ends.
 """
 
 import itertools
@@ -17,6 +19,7 @@ from functools import cached_property
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from support.model_replies import Drop, Failure, Hold, Reply, Stream, Tokens, cell, cells, overflow
+from support.model_rules import Rules, Violation
 from support.model_wires import WIRES
 
 __all__ = [
@@ -46,6 +49,8 @@ class Request:
         self.purpose = headers.get("X-Prime-Purpose")
         self.session_id = headers.get("X-Prime-Session")
         self.time = time.monotonic()
+        self.listener = lambda event: None
+        """Hears each event of the reply."""
 
     @cached_property
     def body(self):
@@ -112,6 +117,11 @@ class ModelServer:
         """The requests for pages."""
         self.keep_bodies = True
         """A benchmark turns this off, so that `requests` does not hold every history."""
+        self.rules = Rules()
+        """None turns them off, for a benchmark."""
+        self.provider = None
+        """The well-known provider that it stands in for, whose own rules then hold too."""
+        self._violations = []
         self._scripts = []
         self._responders = {}
         self._holds = []
@@ -135,6 +145,12 @@ class ModelServer:
 
     def __exit__(self, *_):
         self.close()
+        assert not self._violations, f"Requests broke a provider's rules: {self._violations}"
+
+    def take_violations(self):
+        """The names of the rules broken so far, which then no longer fail the test."""
+        taken, self._violations = self._violations, []
+        return [violation.rule for violation in taken]
 
     def close(self):
         self._server.shutdown()
@@ -161,6 +177,12 @@ class ModelServer:
     def _next_reply(self, request):
         with self._lock:
             self.requests.append(request)
+            try:
+                if self.rules:
+                    request.listener = self.rules.check(request, self.provider)
+            except Violation as violation:
+                self._violations.append(violation)
+                return _rejection(violation, request)
             for script in self._scripts:
                 if not script.replies or script.purpose != request.purpose:
                     continue
@@ -231,14 +253,16 @@ class _Handler(BaseHTTPRequestHandler):
         elif isinstance(reply, Failure):
             self._send_failure(reply)
         elif isinstance(reply, Stream):
-            self._stream(reply.events, Reply(), hold)
+            self._stream(reply.events, request, Reply(), hold)
         else:
             reply = Reply(reply) if isinstance(reply, str) else reply
             if reply.calls and b'"tools":' not in request.raw:
                 reply = _as_fence(reply)
             written = len(reply.text) + sum(map(len, reply.calls))
             tokens = reply.usage or Tokens(len(request.raw) // 4, written // 4 + 1)
-            self._stream(wire(reply, tokens, next(self.server.model._numbers)), reply, hold)
+            self._stream(
+                wire(reply, tokens, next(self.server.model._numbers)), request, reply, hold
+            )
 
     def _send_failure(self, failure):
         error = {"message": failure.message, "type": failure.code, "code": failure.code}
@@ -256,7 +280,7 @@ class _Handler(BaseHTTPRequestHandler):
             self.wfile.write(body)
         self.close_connection |= int(headers.get("Content-Length", 0)) > len(body)
 
-    def _stream(self, events, reply, hold):
+    def _stream(self, events, request, reply, hold):
         pending = [
             b"HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\n"
             b"Transfer-Encoding: chunked\r\n\r\n"
@@ -267,9 +291,19 @@ class _Handler(BaseHTTPRequestHandler):
                 self.wfile.write(b"".join(pending))
                 pending.clear()
                 hold.wait() if holding else time.sleep(reply.pause)
+            if isinstance(event, dict):
+                # A test may send events that are malformed on purpose.
+                with suppress(LookupError, TypeError, AttributeError):
+                    request.listener(event)
             data = _frame(event).encode(errors="backslashreplace")
             pending.append(b"%x\r\n%b\r\n" % (len(data), data))
         self.wfile.write(b"".join(pending) + b"0\r\n\r\n")
+
+
+def _rejection(violation, request):
+    error = {"type": "invalid_request_error", "message": violation.message}
+    envelope = {"type": "error"} if request.path.endswith("/messages") else {}
+    return Failure(400, body=envelope | {"error": error})
 
 
 def _frame(event):

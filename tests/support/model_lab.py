@@ -1,5 +1,7 @@
 """A gateway in the test's own process, which reaches the scripted server over real HTTP."""
 
+import base64
+import io
 import json
 
 import anyio
@@ -15,11 +17,12 @@ from prime_lsp.protocol.messages import (
 from prime_lsp.protocol.models import ModelRequest
 from prime_lsp.settings.config import Config
 from prime_lsp.settings.paths import Paths
+from support.cells import PIXEL
 from support.model import Failure, Stream
 
 APIS = ("chat", "messages", "responses")
 KEY = "sk-test-0123456789abcdef"
-IMAGE = Image(data="aW1hZ2U=", mime_type="image/png")
+IMAGE = Image(data=base64.b64encode(PIXEL).decode(), mime_type="image/png")
 QUICK_RETRIES = {"first_wait_seconds": 0.01, "longest_wait_seconds": 1}
 
 
@@ -41,7 +44,8 @@ class Lab:
             "context_window": 200_000,
             "price": {"input": 1, "output": 2},
         }
-        self.settings["providers"][name.partition("/")[0]] = usual | table
+        self.model.provider = name.partition("/")[0]
+        self.settings["providers"][self.model.provider] = usual | table
         self.configure(model=name)
 
     def configure(self, **settings):
@@ -109,3 +113,11 @@ def chat(*events, finish="stop"):
 
 def refusal(message):
     return Failure(400, message)
+
+
+def picture(width, height, kind="png"):
+    from PIL.Image import new
+
+    file = io.BytesIO()
+    new("RGB", (width, height)).save(file, kind)
+    return Image(data=base64.b64encode(file.getvalue()).decode(), mime_type=f"image/{kind}")

@@ -15,6 +15,7 @@ class Dialect:
     effort: Literal["reasoning_effort", "reasoning", "thinking", "template"] = "reasoning_effort"
     """Where a Chat request says how hard to think."""
     can_stop_thinking: bool = True
+    top_effort: Literal["high", "max"] = "max"
     reasoning_back: Literal["received", "always", "never"] = "received"
     """`always` is `reasoning_content` on every assistant message."""
     signs_calls: bool = False
@@ -61,7 +62,9 @@ HOSTED = {
         "https://generativelanguage.googleapis.com/v1beta/openai",
         "GEMINI_API_KEY",
         "gemini-3.8-flash",
-        dialect=Dialect(can_stop_thinking=False, reasoning_back="never", signs_calls=True),
+        dialect=Dialect(
+            can_stop_thinking=False, top_effort="high", reasoning_back="never", signs_calls=True
+        ),
         priced_as="google",
     ),
     "openrouter": Row(
@@ -83,7 +86,10 @@ HOSTED = {
         "GROQ_API_KEY",
         "openai/gpt-oss-120b",
         dialect=Dialect(
-            output_cap="max_completion_tokens", can_stop_thinking=False, reasoning_back="never"
+            output_cap="max_completion_tokens",
+            can_stop_thinking=False,
+            top_effort="high",
+            reasoning_back="never",
         ),
         priced_as="groq",
     ),

@@ -15,6 +15,7 @@ from prime_lsp.models.draft import Draft
 from prime_lsp.models.errors import ModelError
 from prime_lsp.models.faults import Fault
 from prime_lsp.models.fences import as_text, is_stuck
+from prime_lsp.models.pictures import most_for_claude
 from prime_lsp.models.prices import cost_of
 from prime_lsp.models.target import Target
 from prime_lsp.models.transcript import Transcript
@@ -41,6 +42,8 @@ async def exchange(
     sent = transcript.characters
     if target.truncates and sent // (_BYTES_IN_A_TOKEN + 1) > target.window:
         raise Fault("overflow", f"the server would cut it to {target.window} tokens")
+    if target.has_claudes_limits and transcript.pictures > (most := most_for_claude(target.window)):
+        raise Fault("overflow", f"it takes {most} pictures at most")
     draft = Draft(on_progress, fenced=target.fenced and request.tool)
     try:
         await _receive(connections, transcript, request, body, draft)

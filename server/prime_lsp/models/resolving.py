@@ -68,6 +68,7 @@ async def describe(
         notice=notice,
         doubt=doubt,
         max_output_tokens=table.max_output_tokens,
+        top_effort=row.dialect.top_effort,
         fenced=table.tool_calls == "fenced" if table.tool_calls else loaded.tools is False,
         sees_images=loaded.images is not False,
         truncates=loaded.truncates and loaded.window is not None,

@@ -1,5 +1,6 @@
 """One model at one endpoint, with all that is known about what it accepts."""
 
+import re
 from dataclasses import dataclass
 
 from prime_lsp.models.catalog import Dialect
@@ -8,6 +9,8 @@ from prime_lsp.models.prices import Tariff
 from prime_lsp.protocol.base import Thinking
 from prime_lsp.protocol.messages import AssistantMessage
 from prime_lsp.protocol.models import ModelInfo
+
+_THINKS_ONLY_IN_RESPONSES = re.compile(r"gpt-(5\.[4-9]|[6-9])")
 
 
 @dataclass(frozen=True)
@@ -36,9 +39,21 @@ class Target:
 
     @property
     def info(self) -> ModelInfo:
+        notice = self.notice
+        if self.cannot_think_with_tools and not self.fenced:
+            notice = f'{self.name} works without thinking in the Chat API; set `api = "responses"`.'
         return ModelInfo(
-            name=self.name, context_window=self.window, fenced=self.fenced, notice=self.notice
+            name=self.name, context_window=self.window, fenced=self.fenced, notice=notice
         )
+
+    @property
+    def has_claudes_limits(self) -> bool:
+        return self.endpoint.api == "messages" or "claude" in self.id
+
+    @property
+    def cannot_think_with_tools(self) -> bool:
+        is_openai_chat = (self.endpoint.name, self.endpoint.api) == ("openai", "chat")
+        return is_openai_chat and _THINKS_ONLY_IN_RESPONSES.match(self.id) is not None
 
     def wrote(self, message: AssistantMessage) -> bool:
         return (message.provider, message.model) == (self.endpoint.name, self.id)

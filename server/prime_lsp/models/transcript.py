@@ -1,12 +1,13 @@
 """The body of a request, built so that only the newest messages are encoded."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from prime_lsp.models import fences
 from prime_lsp.models.adapters import ADAPTERS
 from prime_lsp.models.adapters.base import Json
+from prime_lsp.models.pictures import fit_for_claude
 from prime_lsp.models.target import Target
 from prime_lsp.protocol.messages import AssistantMessage, Image, Message, Text, text_of
 from prime_lsp.protocol.models import ModelRequest
@@ -23,7 +24,9 @@ class Transcript:
         self.call_ids: set[str] = set()
         self.characters = 0
         """Of text and code in the last body."""
-        self._settled_characters = 0
+        self.pictures = 0
+        """In the last body."""
+        self._settled_characters = self._settled_pictures = 0
         self._settled: list[Message] = []
         self._encoded = bytearray()
 
@@ -31,13 +34,16 @@ class Transcript:
         messages = list(request.messages)
         # Lists compare by identity first, so this costs next to nothing while history only grows.
         if messages[: len(self._settled)] != self._settled:
-            self._settled, self._encoded, self._settled_characters = [], bytearray(), 0
+            self._settled, self._encoded = [], bytearray()
+            self._settled_characters = self._settled_pictures = 0
         settling = messages[len(self._settled) : _last_exchange(messages)]
         for item in self._items(settling):
             self._encoded += _encode(item) + b","
         self._settled += settling
         self._settled_characters += sum(map(_length, settling))
+        self._settled_pictures += _pictures(settling)
         unsettled = messages[len(self._settled) :]
+        self.pictures = (self._settled_pictures + _pictures(unsettled)) * self.target.sees_images
         self.characters = (
             len(request.system) + self._settled_characters + sum(map(_length, unsettled))
         )
@@ -58,7 +64,9 @@ class Transcript:
             if isinstance(message, AssistantMessage):
                 self.call_ids.update(call.id for call in message.calls)
         if not self.target.sees_images:
-            messages = [_without_images(message) for message in messages]
+            messages = [_with_images(message, lambda _: _UNSEEN) for message in messages]
+        elif self.target.has_claudes_limits:
+            messages = [_with_images(message, fit_for_claude) for message in messages]
         return self.adapter.items(fences.as_fences(messages) if self.target.fenced else messages)
 
 
@@ -78,8 +86,14 @@ def _last_exchange(messages: Sequence[Message]) -> int:
     return 0
 
 
-def _without_images(message: Message) -> Message:
-    content = [_UNSEEN if isinstance(block, Image) else block for block in message.content]
+def _pictures(messages: Sequence[Message]) -> int:
+    return sum(isinstance(block, Image) for message in messages for block in message.content)
+
+
+def _with_images(message: Message, convert: Callable[[Image], Image | Text]) -> Message:
+    if not _pictures([message]):
+        return message
+    content = [convert(block) if isinstance(block, Image) else block for block in message.content]
     return message.model_copy(update={"content": content})
 
 

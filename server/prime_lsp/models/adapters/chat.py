@@ -50,7 +50,9 @@ class ChatAdapter(Adapter):
             fields[dialect.output_cap] = cap
         if dialect.cache_key:
             fields["prompt_cache_key"] = request.cache_key or request.session_id
-        if effort := self.target.effort(request.thinking):
+        if request.tool and self.target.cannot_think_with_tools:
+            fields |= self._thinking("off")
+        elif effort := self.target.effort(request.thinking):
             fields |= self._thinking(effort)
         return fields
 
@@ -69,7 +71,7 @@ class ChatAdapter(Adapter):
         return {"reasoning_effort": effort}
 
     def opening(self, request: ModelRequest) -> list[Json]:
-        if not request.system:
+        if not request.system.strip():
             return []
         system: Json = {"role": "system", "content": self._content([Text(text=request.system)])}
         if self._needs_marks:
@@ -93,7 +95,7 @@ class ChatAdapter(Adapter):
             {
                 "role": "tool",
                 "tool_call_id": tool.portable_id(result.tool_call_id),
-                "content": self._content([Text(text=text_of(result.content) or NO_OUTPUT)]),
+                "content": self._content([Text(text=_output(result))]),
             }
             for result in results
         ]
@@ -147,3 +149,8 @@ class ChatAdapter(Adapter):
             signature = self.signature(block)
             return {field: json.loads(signature)} if signature else {}
         return {field: block.thinking} if field in REASONING_FIELDS else {}
+
+
+def _output(result: ToolResultMessage) -> str:
+    text = text_of(result.content)
+    return text if text.strip() else NO_OUTPUT

@@ -116,7 +116,7 @@ class MessagesAdapter(Adapter):
             # Without the flag, a long cell arrives in one piece after a silence.
             eager = self.target.endpoint.name == "anthropic"
             fields["tools"] = [_TOOL | {"eager_input_streaming": True} if eager else _TOOL]
-        if request.system:
+        if request.system.strip():
             # This mark is the end of what siblings share.
             fields["system"] = [{"type": "text", "text": request.system, **CACHE_MARK}]
         if request.purpose == "turn":
@@ -147,10 +147,12 @@ class MessagesAdapter(Adapter):
         return [{"role": "user", "content": _content(message)}]
 
     def assistant(self, message: AssistantMessage) -> list[Json]:
-        if not (message.calls or any(visible(message))):
-            return []
         blocks = (self._own_block(block, message) for block in message.content)
-        return [{"role": "assistant", "content": list(filter(None, blocks))}]
+        content = list(filter(None, blocks))
+        # A reply may be cut off while it thinks, and a message must not end that way.
+        while content and content[-1]["type"] in ("thinking", "redacted_thinking"):
+            content.pop()
+        return [{"role": "assistant", "content": content}] if content else []
 
     def _own_block(self, block: Block, message: AssistantMessage) -> Json | None:
         if isinstance(block, ToolCall):
@@ -167,16 +169,23 @@ class MessagesAdapter(Adapter):
         return {"type": "thinking", "thinking": block.thinking, "signature": signature}
 
     def results(self, results: list[ToolResultMessage]) -> list[Json]:
-        blocks = [
-            {
-                "type": "tool_result",
-                "tool_use_id": tool.portable_id(result.tool_call_id),
-                "content": _content(result),
-                "is_error": result.is_error,
-            }
-            for result in results
-        ]
-        return [{"role": "user", "content": blocks}]
+        blocks: list[Json] = []
+        pictures: list[Json] = []
+        for result in results:
+            content = _content(result)
+            if result.is_error:
+                # A failed result may hold only text, so its pictures follow all the results.
+                pictures += [block for block in content if block["type"] == "image"]
+                content = [block for block in content if block["type"] == "text"]
+            blocks.append(
+                {
+                    "type": "tool_result",
+                    "tool_use_id": tool.portable_id(result.tool_call_id),
+                    "content": content or [_block(Text(text=NO_OUTPUT))],
+                    "is_error": result.is_error,
+                }
+            )
+        return [{"role": "user", "content": blocks + pictures}]
 
     def mark_for_cache(self, recent: list[Json]) -> None:
         """Mark the previous request's end, if the provider would not look that far back for it."""
