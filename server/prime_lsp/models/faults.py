@@ -83,6 +83,10 @@ class Fault(Exception):
         found = _WINDOW.search(self.evidence) if self.kind == "overflow" else None
         return int(found[1]) if found else None
 
+    @property
+    def is_untrusted(self) -> bool:
+        return "CERTIFICATE_VERIFY_FAILED" in self.said
+
     def quote(self, target: Target) -> str:
         """The server's own words, fit for one line of a log or a terminal."""
         secrets = [target.endpoint.key, *header_secrets(target.endpoint.extra_headers)]
@@ -109,7 +113,7 @@ class Fault(Exception):
         match self.kind:
             case "unreachable" if name == LOCAL:
                 return "llama-server does not answer", "try a smaller `context_window` in [local]"
-            case "unreachable" if "CERTIFICATE_VERIFY_FAILED" in self.said:
+            case "unreachable" if self.is_untrusted:
                 return f"{endpoint.address} is not trusted", "point SSL_CERT_FILE at your CA bundle"
             case "unreachable":
                 remedy = "check that the server runs, and its `base_url`, your network and proxy"

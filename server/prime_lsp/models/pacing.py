@@ -86,9 +86,10 @@ class Retries:
         # A server that we run ourselves and that keeps dying will not get better by itself.
         timed = count is None and endpoint.name != LOCAL
         count = _LEAST_RETRIES if count is None else count
+        is_expected = has_answered or (unattended and not fault.is_untrusted)
         if fault.kind == "rate":
             count *= 2
-        elif fault.kind == "unreachable" and not (timed and (has_answered or unattended)):
+        elif fault.kind == "unreachable" and not (timed and is_expected):
             # Most likely it was never started, or its address is mistyped.
             count, timed = min(count, _RETRIES_WHEN_ABSENT), False
         limit = settings.unattended_seconds if unattended else settings.attended_seconds

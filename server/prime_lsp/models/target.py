@@ -43,7 +43,11 @@ class Target:
         if self.cannot_think_with_tools and not self.fenced:
             notice = f'{self.name} works without thinking in the Chat API; set `api = "responses"`.'
         return ModelInfo(
-            name=self.name, context_window=self.window, fenced=self.fenced, notice=notice
+            name=self.name,
+            context_window=self.window,
+            window_is_assumed=self.doubt is not None,
+            fenced=self.fenced,
+            notice=notice,
         )
 
     @property

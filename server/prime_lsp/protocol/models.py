@@ -17,6 +17,8 @@ class ModelInfo(Model):
     name: str
     """`PROVIDER/ID`."""
     context_window: int
+    window_is_assumed: bool = False
+    """Its server gave no size and has yet to answer a request, perhaps because it is down."""
     fenced: bool = False
     """It has no tool calling, so a fenced Python block in its reply is the cell."""
     notice: str | None = None

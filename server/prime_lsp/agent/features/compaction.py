@@ -125,7 +125,7 @@ class Compactor(Feature):
 
     async def _is_due(self) -> bool:
         settings = self.agent.config.compaction
-        if not settings.auto:
+        if not settings.auto or (await self.agent.model.resolve()).window_is_assumed:
             return False
         tokens, window = self._tokens(), await self._window()
         if tokens < settings.threshold * window:
