@@ -155,6 +155,7 @@ def test_the_slash_command_holds_for_each_prompt_until_it_is_turned_off(warm, mo
 
 
 def test_a_whole_unattended_run_outlasts_its_client_and_its_worker(prime, model):
+    prime.expect_in_log("died")
     holds = {name: Hold(cell(f"await write('{name}.txt', '{name}')")) for name in "ab"}
     for name, hold in holds.items():
         model.script(hold, hold.reply, f"Wrote {name}.", when=f"Write {name}.txt")

@@ -129,6 +129,7 @@ def test_a_crashed_server_raises_in_the_cell_and_starts_again(served):
 
 
 def test_abort_cancels_a_call_and_a_killed_worker_takes_a_hung_server_with_it(served):
+    served.expect_in_log("died")
     (pid,) = served.cells(PID)
     session = begin(served, "await mcp.sample.slow()", served.session)
     served.client("prime.abort", sessionId=session)

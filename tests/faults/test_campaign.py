@@ -17,6 +17,7 @@ SEED = int(os.environ.get("PRIME_LSP_SEED", "1"))
 @pytest.mark.timeout(240 + 20 * FAULTS)
 def test_nothing_acknowledged_is_lost_or_doubled(tmp_path, model):
     prime = Prime(tmp_path, model)
+    prime.expect_in_log("died")
     campaign = Campaign(prime, SEED)
     try:
         campaign.run(FAULTS)

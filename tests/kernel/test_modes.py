@@ -1,11 +1,10 @@
 """What each mode lets a cell do. Unless a test says otherwise, all lies under `/tmp`."""
 
-import os
-import pwd
 import shutil
 import sys
 import tempfile
 from ast import literal_eval
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -13,7 +12,6 @@ import pytest
 from support.cells import more, printed, unload
 from support.packages import wheel
 from support.prime import Prime
-from support.programs import CACHE, REPOSITORY
 from support.waiting import is_alive, wait_for
 
 WAYS_TO_WRITE = (
@@ -146,20 +144,18 @@ def test_a_change_of_mode_keeps_the_variables_and_ends_background_work(warm):
     assert writable(warm, "a", session=warm.session) == [False]
 
 
-def test_with_the_state_elsewhere_the_temporary_directory_is_writable(tmp_path, model):
-    homes = (CACHE, REPOSITORY, Path(pwd.getpwuid(os.getuid()).pw_dir))
-    temporary = ("/tmp/", "/var/tmp/", f"{tempfile.gettempdir()}/")
-    elsewhere = next(home for home in homes if not f"{home.resolve()}/".startswith(temporary))
-    elsewhere.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=elsewhere) as folder:
-        prime = Prime(Path(folder), model)
-        (project := tmp_path / "project").mkdir()
-        try:
-            places = (tmp_path / "a", project / "a", prime.user_home / "a", prime.home / "a")
-            assert writable(prime, *places) == [True, True, False, False]
-            assert writable(prime, *places, cwd=str(project), permissions="plan") == [False] * 4
-        finally:
-            prime.close()
+def test_the_temporary_directory_is_writable_except_in_plan_mode(warm):
+    with tempfile.TemporaryDirectory() as folder:
+        (project := Path(folder, "project")).mkdir()
+        places = (Path(folder, "a"), project / "a", warm.user_home / "a", warm.home / "a")
+        assert writable(warm, *places) == [True, True, False, False]
+        assert writable(warm, *places, cwd=str(project), permissions="plan") == [False] * 4
+
+
+def test_a_state_directory_under_the_temporary_directory_stays_out_of_reach(model):
+    with tempfile.TemporaryDirectory() as folder, closing(Prime(Path(folder), model)) as prime:
+        places = (prime.project / "a", prime.home / "a", prime.user_home / "a")
+        assert writable(prime, *places) == [True, False, False]
 
 
 def test_a_state_directory_inside_the_workspace_stays_out_of_reach(prime):

@@ -138,6 +138,7 @@ def test_unloading_ends_all_that_the_kernel_started(launched):
 
 @both_provisioners
 def test_a_killed_worker_takes_its_kernel_and_the_kernels_children_with_it(launched):
+    launched.expect_in_log("died")
     session = begin(launched, f"{SPAWN}\nready()\n!sleep 600")
     launched.model.script("Done.")
     (worker,) = (w["pid"] for w in launched.status()["workers"] if w["sessionId"] == session)

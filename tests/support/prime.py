@@ -166,7 +166,8 @@ class Prime:
             process.communicate()
         if self._sharing:
             for agent in self.client("prime.agents")["agents"]:
-                self.client("prime.stop", sessionId=agent["sessionId"])
+                if agent["state"] != "inactive" or agent["childCount"]:
+                    self.client("prime.stop", sessionId=agent["sessionId"])
         else:
             self.run("shutdown", cwd=self.user_home)
         check_log("daemon.log", self.daemon_log(), self._expected)

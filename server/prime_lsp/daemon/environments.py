@@ -43,11 +43,15 @@ class SessionEnvironments:
             self._set(root_id, environment)
 
     @contextmanager
-    def prompted(self, root_id: str, caller: Caller) -> Iterator[None]:
-        """The tree takes the caller's environment, unless the prompt is then refused."""
+    def prompted(self, root_id: str, caller: Caller, sent_from: str | None) -> Iterator[None]:
+        """The tree takes the caller's environment, unless the prompt is then refused.
+
+        `sent_from` is the directory that the prompt names, as an editor does after a `:cd`.
+        """
+        folders = [*caller.folders, *([(caller.cwd / sent_from).resolve()] if sent_from else [])]
         before = self.by_root.get(root_id)
         cwd = Path(self._roster.get(root_id).cwd)
-        if not any(_belongs_to_project(folder, cwd) for folder in caller.folders):
+        if not any(_belongs_to_project(folder, cwd) for folder in folders):
             yield
             return
         self._set(root_id, merged := self._merged(root_id, caller.environment))

@@ -83,6 +83,7 @@ def _preload_shared() -> None:
     ):
         model.model_rebuild()
     logging.basicConfig(format="%(asctime)s %(process)d %(name)s: %(message)s")
+    logging.raiseExceptions = False  # On a full disk, a failure to log cannot be logged either.
     gc.freeze()
     gc.enable()
 

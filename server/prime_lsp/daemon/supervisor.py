@@ -127,12 +127,12 @@ class Supervisor:
         worker.gone.set()
         if self._closing:
             return
+        if not worker.dismissed:
+            logger.warning("The worker of %s died (pid %d)", root_id, caller.pid)
         if self._settle(root_id, keep_running=True):
             recent = time.monotonic() - RESTART_WINDOW_SECONDS
             crashes = [*(at for at in self._crashes[root_id] if at > recent), time.monotonic()]
             self._crashes[root_id] = crashes
-            if not worker.dismissed:
-                logger.warning("The worker of %s died (pid %d)", root_id, caller.pid)
             if len(crashes) > MAX_RESTARTS + 1:
                 self._settle(root_id, keep_running=False)
             else:

@@ -117,7 +117,7 @@ class ChatService:
             root_id = self._roster.get(params.session_id).root_id
             self._supervisor.forget_crashes(root_id)
             self._audience.attach(caller, params.session_id)
-            with self._environments.prompted(root_id, caller):
+            with self._environments.prompted(root_id, caller, params.cwd):
                 yield params.session_id
 
     @asynccontextmanager
