@@ -84,14 +84,14 @@ def test_ordinary_prompt_outlasts_an_outage_and_a_restart_of_its_server(brief):
 
 
 def test_session_that_wakes_while_its_server_is_down_is_not_compacted_to_a_guess(brief):
-    brief.configure(retry={"attended_seconds": None}, model="llamacpp/m")
+    brief.configure(model="llamacpp/m")
     with ModelServer(script=[Reply("Long. " * 4000, usage=Tokens(20_000, 6000))]) as first:
         first.pages["/props"] = {"default_generation_settings": {"n_ctx": 100_000}}
         brief.configure(providers={"llamacpp": {"base_url": first.base_url}})
         session = brief.client.ask("Hello")["sessionId"]
     brief.client("prime.stop", sessionId=session)
     wait_for(lambda: brief.worker(session) is None)
-    brief.client.chat("Again", session)
+    brief.client.chat("Again", session, autonomous={})
     wait_for(lambda: brief.client.entries(session, "notice"))
     with ModelServer(port=first.port, script=["Two."]) as back:
         assert brief.client.wait(session)["answer"] == "Two."
