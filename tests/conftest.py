@@ -1,22 +1,41 @@
-import os
+import shutil
 import signal
+import tempfile
+from pathlib import Path
 
 import pytest
 
 from support.leftovers import check_no_process
 from support.model import ModelServer
 from support.prime import Prime
-from support.programs import CACHE
 
 # A run in the background ignores Ctrl+C, and the programs that it starts would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
-def pytest_configure():
-    """Every cell may write to /tmp, so a home or a project there would hide the sandbox."""
-    scratch = CACHE / "tmp"
-    scratch.mkdir(parents=True, exist_ok=True)
-    os.environ["PYTEST_DEBUG_TEMPROOT"] = str(scratch)
+_SCRATCH = pytest.StashKey()
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_configure(config):
+    """Every cell may write to /tmp, so a home or a project there would hide the sandbox.
+
+    The paths are as short as a user's, so that sockets lie in the state directory as theirs do.
+    """
+    if config.option.basetemp is None:
+        (parent := Path.home() / ".prime-tests").mkdir(exist_ok=True)
+        config.option.basetemp = config.stash[_SCRATCH] = tempfile.mkdtemp(prefix="", dir=parent)
+
+
+def pytest_sessionfinish(session, exitstatus):
+    """A failed run keeps its files."""
+    if exitstatus == 0 and _SCRATCH in session.config.stash:
+        shutil.rmtree(session.config.stash[_SCRATCH], ignore_errors=True)
+
+
+@pytest.fixture
+def tmp_path(tmp_path_factory):
+    return tmp_path_factory.mktemp("t")
 
 
 @pytest.fixture(autouse=True)

@@ -4,7 +4,7 @@ import random
 import shutil
 import socket
 import stat
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 
 import psutil
@@ -31,6 +31,11 @@ def test_ten_clients_at_once_start_one_daemon(prime, model):
     paths = Paths.find(prime.env)
     assert stat.S_IMODE(paths.run.stat().st_mode) == 0o700
     assert stat.S_IMODE(paths.socket.stat().st_mode) == 0o600
+
+
+def test_a_state_directory_whose_path_is_too_long_for_a_socket_works(tmp_path, model):
+    with closing(Prime(tmp_path / ("long" * 20), model)) as prime:
+        assert prime.cells("6 * 7") == ["42"]
 
 
 def test_two_state_directories_have_two_daemons(warm, model, tmp_path):

@@ -156,6 +156,7 @@ def test_a_refinement_outlives_its_worker(prime):
     prime.model.script(lost, plan(edit("memory", "ports")), purpose="refine")
     prime.client("prime.refine", sessionId=session)
     assert lost.reached.wait(PATIENCE)
+    prime.expect_in_log("died")
     os.kill(prime.status()["workers"][0]["pid"], signal.SIGKILL)
     start(prime, session=session)
     assert [item["outcome"] for item in history(prime)] == ["applied"]
