@@ -2,13 +2,14 @@ import os
 import subprocess
 import sys
 import zipfile
+from contextlib import ExitStack
 
 import pytest
 from filelock import FileLock
 
+from support.changes import commit
 from support.neovim import Neovim
 from support.programs import CACHE
-from support.waiting import is_alive
 
 ALWAYS_OLDEST = bool(os.environ.get("PRIME_LSP_TEST_OLDEST_NVIM"))
 
@@ -42,24 +43,19 @@ def oldest():
 
 
 @pytest.fixture
-def neovim(warm, oldest):
-    """Starts Neovim, given its arguments and the project's `files`. A Lua error fails the test."""
-    started = []
+def on_save():
+    """Lua that acts when a buffer is changed or saved. The edit and review tests vary it."""
+    return ""
 
-    def start(*arguments, files=None, prime=warm, **options):
-        for name, content in (files or {}).items():
-            path = prime.project / name
-            path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_bytes(content.encode() if isinstance(content, str) else content)
-        started.append(Neovim(prime, *arguments, oldest=oldest, **options))
-        return started[-1]
 
-    yield start
-    try:
-        for nvim in started:
-            if is_alive(nvim.pid):
-                nvim.keys("<Esc><Esc>")
-                assert "stack traceback" not in nvim.messages()
-    finally:
-        for nvim in started:
-            nvim.close()
+@pytest.fixture
+def neovim(warm, oldest, on_save):
+    """Starts Neovim, given its arguments and the `files` to commit to the project's repository."""
+    with ExitStack() as started:
+
+        def start(*arguments, files=None, prime=warm, init="", **options):
+            commit(prime, files or {})
+            nvim = Neovim(prime, *arguments, init=f"{on_save}\n{init}", oldest=oldest, **options)
+            return started.enter_context(nvim)
+
+        yield start

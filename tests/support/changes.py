@@ -21,7 +21,7 @@ def commit(prime, files):
     lay_out(prime.project, files)
     prime.git("init", "-q", "-b", "main")
     prime.git("add", "-A")
-    prime.git("commit", "-qm", "Files")
+    prime.git("commit", "--allow-empty", "-qm", "Files")
 
 
 def contents(folder):

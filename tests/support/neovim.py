@@ -7,29 +7,64 @@ with Neovim(warm, "app.py") as nvim:
 
 import json
 import os
+import re
 import shutil
 import signal
 import subprocess
+import sys
 import tempfile
 from contextlib import suppress
 from pathlib import Path
 
+import psutil
 import pynvim
 import pytest
 
 from support.model import cell
 from support.programs import CACHE, REPOSITORY, program
+from support.terminal import ending
 from support.waiting import PATIENCE, is_alive, wait_for
 
 BOTH_VERSIONS = pytest.mark.parametrize("oldest", [False, True], ids=["newest", "oldest"])
 PLUGIN = REPOSITORY / "clients" / "neovim"
 OLDEST = str(CACHE / "nvim-oldest" / "bin" / "nvim")
 
+FORMAT_ON_SAVE = f"""
+vim.api.nvim_create_autocmd("BufWritePre", {{
+  pattern = "*.py",
+  callback = function(event)
+    local lines = vim.api.nvim_buf_get_lines(event.buf, 0, -1, true)
+    local ruff = {{ {json.dumps(str(Path(sys.executable).with_name("ruff")))}, "format", "-" }}
+    local formatted = vim.fn.systemlist(ruff, event.buf)
+    assert(vim.v.shell_error == 0, table.concat(formatted, "\\n"))
+    if not vim.deep_equal(formatted, lines) then
+      vim.api.nvim_buf_set_lines(event.buf, 0, -1, true, formatted)
+    end
+  end,
+}})
+"""
+AUTO_SAVE = f"""{FORMAT_ON_SAVE}
+vim.api.nvim_create_autocmd({{ "InsertLeave", "TextChanged", "BufLeave", "FocusLost" }}, {{
+  nested = true,
+  callback = function()
+    if vim.bo.buftype == "" and vim.bo.modified and vim.fn.bufname() ~= "" then
+      vim.cmd("silent update")
+    end
+  end,
+}})
+"""
+"""Each save formats too."""
+
+_ERROR_MESSAGE = re.compile(r"\bE\d+:|^Error |stack traceback")
+_ERROR_IN_LOG = re.compile(r"^(?:\[ERROR\]|ERR ).*", re.M)
+
 
 class Neovim:
     def __init__(self, prime, *arguments, init="", oldest=False, installed=True, size=(120, 36)):
         """`init` is Lua. Without `installed` it has to find the plugin by itself."""
         self.prime = prime
+        self._expected = []
+        self._errors = None
         # A socket's path must be short.
         self._folder = Path(tempfile.mkdtemp(prefix="nvim-"))
         self._tmux = [program("tmux"), "-u", "-f", os.devnull, "-S", str(self._folder / "tmux")]
@@ -44,7 +79,8 @@ class Neovim:
             "LANG": "C.UTF-8",
         }
         window = ["-x", str(size[0]), "-y", str(size[1]), "-c", str(prime.project)]
-        subprocess.run([*self._tmux, "new-session", "-d", *window, *command], env=env, check=True)
+        start = [*self._tmux, "new-session", "-d", "-P", "-F", "#{pid}", *window, *command]
+        self._tmux_pid = int(subprocess.check_output(start, env=env))
         self._api = wait_for(lambda: _attached(socket), "Neovim to listen")
         self.pid = self.lua("return vim.fn.getpid()")
         self.until("vim.v.vim_did_enter == 1")
@@ -101,6 +137,10 @@ class Neovim:
     def has_lines(self, lines, name="%"):
         self._wait(lambda: self.lines(name) == lines, f"{name} to be {lines}")
 
+    def saved(self, name):
+        """A file's text. Neovim reads it, since it is absent or empty in the middle of a save."""
+        return self.lua("return vim.fn.readblob(...)", str(self.prime.project / name))
+
     def chat(self):
         """The text of the chat buffer, folded cells included."""
         return "\n".join(self.lines("prime://chat"))
@@ -155,18 +195,42 @@ class Neovim:
     def messages(self):
         return self.value("vim.fn.execute('messages')")
 
+    def expects_error(self, text):
+        """Errors that have this text do not fail the test."""
+        self._expected.append(text)
+
     def kill(self):
-        """As a crash would end it."""
-        os.kill(self.pid, signal.SIGKILL)
-        wait_for(lambda: not is_alive(self.pid), "Neovim to end")
+        """As a crash would end it. Its errors are read first, since its UI logs the crash."""
+        try:
+            self._errors = [*self._errors_in_messages(), *self._errors_in_logs()]
+        finally:
+            with ending(self.prime, psutil.Process(self._tmux_pid)):
+                os.kill(self.pid, signal.SIGKILL)
+                subprocess.run([*self._tmux, "kill-server"], capture_output=True)
 
     def close(self):
-        if is_alive(self.pid):
-            self.kill()
-        subprocess.run([*self._tmux, "kill-server"], capture_output=True)
-        with suppress(OSError):
-            self._api.close()
-        shutil.rmtree(self._folder, ignore_errors=True)
+        """Fails if there is an unexpected error in its messages or its logs, the LSP log too."""
+        try:
+            if is_alive(self.pid):
+                self.kill()
+            found = self._errors_in_logs() if self._errors is None else self._errors
+        finally:
+            with suppress(OSError):
+                self._api.close()
+            shutil.rmtree(self._folder, ignore_errors=True)
+        errors = [error for error in found if not any(text in error for text in self._expected)]
+        assert not errors, "Neovim has errors:\n" + "\n".join(errors)
+
+    def _errors_in_logs(self):
+        logs = filter(Path.is_file, (self._folder / "state").rglob("*log"))
+        return _ERROR_IN_LOG.findall("\n".join(log.read_text(errors="replace") for log in logs))
+
+    def _errors_in_messages(self):
+        """`v:errmsg` finds an error that has no number. `:silent!` sets it too, with no message."""
+        self._wait(lambda: self.keys("<Esc>") or not self.blocked(), "Neovim to leave a prompt")
+        last = self.value("vim.v.errmsg").partition("\n")[0]
+        lines = self.messages().splitlines()
+        return [line for line in lines if _ERROR_MESSAGE.search(line) or (last and last in line)]
 
     def _screen_with(self, matches, what):
         return self._wait(lambda: matches(screen := self.screen()) and screen, what)

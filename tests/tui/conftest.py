@@ -1,11 +1,13 @@
 import pytest
 
+from support.changes import commit
 from support.terminal import open_terminal
 
 
 @pytest.fixture
 def terminal(warm):
-    """bash in the project, at 80 by 24."""
+    """bash in the project, a git repository, at 80 by 24."""
+    commit(warm, {})
     with open_terminal(warm) as terminal:
         terminal.shell()
         yield terminal

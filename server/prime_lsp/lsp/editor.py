@@ -67,6 +67,11 @@ class Editor(LanguageServer):
         """Helix does, without declaring it."""
         return self.can("window.show_document.support") or self.client_name == "helix"
 
+    @property
+    def shows_questions(self) -> bool:
+        """Most editors do, without declaring it. Helix logs an error."""
+        return self.can("window.show_message") or self.client_name != "helix"
+
     def can(self, capability: str) -> bool:
         """Whether the client declared a capability, given as a dotted path."""
         found: object = self.client_capabilities

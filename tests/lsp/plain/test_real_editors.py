@@ -1,14 +1,32 @@
 """Helix and Emacs in a terminal, each configured by the very lines of docs/other-editors.md."""
 
+import re
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
 
+from support.changes import commit, lay_out
 from support.manual import examples
 from support.model import cell
 from support.programs import program
 from support.terminal import open_terminal
 from support.waiting import wait_for
+
+# A message in the echo area lasts only until the next, so all of them are kept in sight.
+WATCH_MESSAGES = """
+(display-buffer-in-side-window (messages-buffer) '((side . bottom) (window-height . 12)))
+(with-selected-window (get-buffer-window (messages-buffer)) (goto-char (point-max)))
+(defun dump-buffers (pattern file)
+  (with-temp-file file
+    (dolist (buffer (buffer-list))
+      (when (string-match-p pattern (buffer-name buffer)) (insert-buffer-substring buffer)))))
+(add-hook 'kill-emacs-hook
+          (lambda ()
+            (dump-buffers "Messages" "../messages")
+            (dump-buffers "stderr\\\\|Warnings" "../warnings")))
+"""
+EMACS_ERROR = re.compile(r"error|wrong (type|number)|is void|out of range|server died", re.I)
 
 
 def configuration(language):
@@ -19,10 +37,59 @@ def start(terminal, *command):
     terminal.start(*command, size=(150, 40), path=[Path(program("jedi-language-server")).parent])
 
 
-@pytest.fixture
-def terminal(warm):
-    with open_terminal(warm) as terminal:
+@contextmanager
+def helix(prime, text):
+    """On `a.py`, which has this text in a git repository. An error in its log fails the test."""
+    lay_out(prime.user_home, {".config/helix/languages.toml": configuration("toml")})
+    commit(prime, {"a.py": text})
+    log = prime.project.with_name("helix.log")
+    with open_terminal(prime) as terminal:
+        start(terminal, program("hx"), "--log", str(log), "a.py")
+        terminal.see("NOR   a.py")
         yield terminal
+        errors = [line for line in log.read_text().splitlines() if "[ERROR]" in line]
+    assert not errors, "\n".join(errors)
+
+
+@contextmanager
+def emacs(prime, text):
+    """The same, with Eglot. An error message, a warning or a server's stderr fails the test."""
+    commit(prime, {"a.py": text})
+    folder = prime.project.parent
+    (folder / "init.el").write_text(configuration("elisp") + WATCH_MESSAGES)
+    prime.env["EMACS_INHIBIT_AUTOMATIC_NATIVE_COMPILATION"] = "1"
+    options = ["-nw", "-q", "--no-splash", "-f", "package-initialize", "-l", "../init.el"]
+    with open_terminal(prime) as terminal:
+        start(terminal, program("emacs"), *options, "a.py")
+        terminal.see("(Python")
+        terminal.press("M-x", "eglot", "Enter")
+        terminal.see("Connected!")
+        yield terminal
+    errors = list(filter(EMACS_ERROR.search, (folder / "messages").read_text().splitlines()))
+    errors += (folder / "warnings").read_text().splitlines()
+    assert not errors, "\n".join(errors)
+
+
+@pytest.fixture
+def in_helix(warm):
+    with helix(warm, "face = '😀' +* 1\r\n") as terminal:
+        yield terminal
+
+
+@pytest.fixture
+def in_emacs(warm):
+    with emacs(warm, "# double it\r\nface = '😀' * 1") as terminal:
+        yield terminal
+
+
+@pytest.fixture
+def noisy(warm, tmp_path):
+    """An installation whose command prints to standard error as it starts."""
+    command = tmp_path / "prime-lsp"
+    command.write_text(f'#!/bin/sh\necho boom >&2\nexec {warm.command} "$@"\n')
+    command.chmod(0o700)
+    warm.command = str(command)
+    return warm
 
 
 def in_helix_choose(terminal, title):
@@ -34,16 +101,8 @@ def in_helix_choose(terminal, title):
     terminal.press(*["Down"] * row, "Enter")
 
 
-def test_helix_fixes_a_real_diagnostic_in_unsaved_text_and_undoes_it(warm, model, terminal):
-    languages = warm.user_home / ".config/helix/languages.toml"
-    languages.parent.mkdir(parents=True, exist_ok=True)
-    languages.write_text(configuration("toml"))
-    warm.git("init", "-q")
-    file = warm.project / "a.py"
-    file.write_bytes("face = '😀' +* 1\r\n".encode())
-
-    start(terminal, program("hx"), "a.py")
-    terminal.see("face =")
+def test_helix_fixes_a_real_diagnostic_in_unsaved_text_and_undoes_it(warm, model, in_helix):
+    terminal, file = in_helix, warm.project / "a.py"
     terminal.press("o", "mine = 1", "Escape")
     terminal.see("NOR   a.py [+]")
     terminal.see("● 1")
@@ -69,33 +128,13 @@ def test_helix_fixes_a_real_diagnostic_in_unsaved_text_and_undoes_it(warm, model
     terminal.see("## You")
 
 
-def test_emacs_carries_out_a_comment_in_unsaved_text_and_takes_a_prompt(warm, model, terminal):
-    init = warm.project.with_name("init.el")
-    init.write_text(configuration("elisp"))
-    warm.git("init", "-q")
-    file = warm.project / "a.py"
-    file.write_bytes("# double it\r\nface = '😀' * 1".encode())
+def test_emacs_carries_out_a_comment_in_unsaved_text_and_takes_a_prompt(warm, model, in_emacs):
+    terminal, file = in_emacs, warm.project / "a.py"
     edits = "await edit('a.py', '* 1', '* 2')\nawait edit('a.py', '# double it\\n', '')"
     model.script(
         cell(edits), "Doubled it.", cell("await edit('a.py', '* 2', '* 3')"), "Tripled it."
     )
 
-    warm.env["EMACS_INHIBIT_AUTOMATIC_NATIVE_COMPILATION"] = "1"
-    start(
-        terminal,
-        program("emacs"),
-        "-nw",
-        "-q",
-        "--no-splash",
-        "-f",
-        "package-initialize",
-        "-l",
-        str(init),
-        "a.py",
-    )
-    terminal.see("face =")
-    terminal.press("M-x", "eglot", "Enter")
-    terminal.see("Connected!")
     terminal.press("mine = 1", "C-q", "C-j", "M-x", "eglot-code-actions", "Enter")
     terminal.see("Pick an action")
     terminal.press("Prime:", "C-q", "Space", "do", "Tab", "Enter")
@@ -124,3 +163,15 @@ def test_emacs_carries_out_a_comment_in_unsaved_text_and_takes_a_prompt(warm, mo
     terminal.press("C-x", "C-s")
     wait_for(lambda: b"late" in file.read_bytes(), "a save with no question")
     assert file.read_bytes() == "ours = 1\r\nface = '😀' * 3 # late\r\n".encode()
+
+
+def test_an_error_in_helixs_log_fails_the_test(noisy):
+    log = noisy.project.with_name("helix.log")
+    with pytest.raises(AssertionError, match=r"ERROR.*boom"), helix(noisy, "a = 1\n"):
+        wait_for(lambda: "boom" in log.read_text(), "the server to start")
+
+
+def test_an_error_in_emacs_or_from_its_server_fails_the_test(noisy):
+    with pytest.raises(AssertionError, match=r"nonsense.*\s+boom"), emacs(noisy, "") as terminal:
+        terminal.press("M-:", "(run-at-time 0 nil 'nonsense)", "Enter")
+        terminal.see("Error running timer")

@@ -51,7 +51,7 @@ class Turns:
             self._spawn(self._see_through, session_id)
         self.running[session_id] = ending
 
-    async def take_up(self, session_id: str, ending: Ending) -> None:
+    async def take_up(self, session_id: str, ending: Ending | None) -> None:
         """Follow a session that began elsewhere, and its turn if one is under way."""
         self._followed.add(session_id)
         agent = await self._attach(session_id)
@@ -87,8 +87,10 @@ class Turns:
             [types.MessageActionItem(title) for title in DECISIONS],
         )
         answer = None
-        with suppress(PrimeError):  # Helix does not know the request.
-            answer = await self._editor.ask(types.WINDOW_SHOW_MESSAGE_REQUEST, question, math.inf)
+        if self._editor.shows_questions:
+            with suppress(PrimeError):  # It may not know the request after all.
+                method = types.WINDOW_SHOW_MESSAGE_REQUEST
+                answer = await self._editor.ask(method, question, math.inf)
         if answer is not None and (decision := DECISIONS.get(answer.title)):
             await self.approve(session_id, agent.approval.id, decision)
         elif session_id in self.waiting:
