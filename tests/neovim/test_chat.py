@@ -197,6 +197,25 @@ def test_cell_waits_in_full_for_approval_and_a_refusal_carries_its_reason(nvim, 
     assert "not that one" in model.requests[-1].last
 
 
+def test_choices_hold_through_commands_a_refusal_and_a_restart_before_the_first_prompt(
+    neovim, prime, model
+):
+    nvim = neovim(prime=prime)
+    model.script(cell("open('made', 'w')"))
+    nvim.command("Prime")
+    nvim.keys("/help<CR>/permissions ask<CR>/model lab/other<CR>/thinking high<CR>/help<CR>")
+    nvim.keys("/name Mine<CR>/nonsense<CR>")
+    nvim.sees("other · high · ask", "There is no command /nonsense")
+    prime.run("shutdown")
+    nvim.lua("vim.lsp.get_clients({ name = 'prime' })[1]:stop()")
+    nvim.sees("server stopped")
+    nvim.keys("<C-u>/goal Make it<CR>")
+    nvim.sees("Run this cell?", "other · high · ask")
+    sent = model.requests[0].body
+    assert (sent["model"], sent["reasoning_effort"]) == ("other", "high")
+    assert not (prime.project / "made").exists()
+
+
 def test_closed_panel_still_tells_of_an_approval_and_of_the_end(nvim, model, warm):
     warm.configure(permissions="ask")
     model.script(hold := Hold(cell("1")), cell("2"), "Finished.")

@@ -139,7 +139,10 @@ end
 ---@async
 ---@param forward boolean
 function M.jump(forward)
-  refresh()
+  -- Keys that follow must find the cursor moved, so the server is asked only if nothing is known.
+  if #hunks.pending == 0 then
+    refresh()
+  end
   local stops = vim.tbl_filter(function(item)
     return item.hunk and item.file.kind ~= "deleted"
   end, hunks.pending)
@@ -157,12 +160,15 @@ function M.jump(forward)
     if item.file.uri ~= here then
       return (item.file.uri > here) == forward
     end
-    local start = math.min(item.line, count)
+    local start = math.min(marks.line_of(item), count)
     return start ~= line and (start > line) == forward
   end
   local order = forward and stops or vim.iter(stops):rev():totable()
   local target = vim.iter(order):find(is_beyond) or order[1]
-  panel.edit(vim.uri_to_fname(target.file.uri), target.line)
+  panel.edit(vim.uri_to_fname(target.file.uri), marks.line_of(target))
+  if not marks.has_hunks(vim.api.nvim_get_current_buf()) then
+    marks.draw()
+  end
   vim.cmd("normal! zz")
   marks.reveal_top(vim.api.nvim_get_current_buf())
 end

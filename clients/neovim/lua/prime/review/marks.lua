@@ -17,6 +17,7 @@ local PADDING = (" "):rep(300)
 
 ---For each buffer, the hunk that each of its marks follows as the user types.
 local tracked = {} ---@type table<integer, { mark: integer, item: prime.Pending }[]>
+local marks = {} ---@type table<prime.Pending, { buf: integer, mark: integer }>
 
 ---What differs between two lines, if they are alike enough for that to help.
 ---@return integer? head
@@ -110,6 +111,16 @@ function M.within(buf, first, last)
   return found, top
 end
 
+---@param item prime.Pending
+---@return integer line From 1, after whatever the user has typed since the server was asked.
+function M.line_of(item)
+  local held = marks[item]
+  local place = held
+    and vim.api.nvim_buf_is_loaded(held.buf)
+    and vim.api.nvim_buf_get_extmark_by_id(held.buf, namespace, held.mark, {})
+  return place and place[1] and place[1] + 1 or item.line
+end
+
 ---@param buf integer
 ---@return boolean
 function M.has_hunks(buf)
@@ -149,20 +160,21 @@ function M.reveal_top(buf)
   end
 end
 
-local function draw()
+function M.draw()
   for buf in pairs(tracked) do
     if vim.api.nvim_buf_is_loaded(buf) then
       vim.api.nvim_buf_clear_namespace(buf, namespace, 0, -1)
       vim.api.nvim_buf_clear_namespace(buf, hint_namespace, 0, -1)
     end
   end
-  tracked = {}
+  tracked, marks = {}, {}
   local buffer_of = buffers.finder()
   for _, item in ipairs(hunks.pending) do
     local buf = item.hunk and item.file.kind ~= "deleted" and buffer_of(item.file.uri)
     if buf then
       tracked[buf] = tracked[buf] or {}
-      table.insert(tracked[buf], { mark = mark(buf, item.hunk), item = item })
+      marks[item] = { buf = buf, mark = mark(buf, item.hunk), item = item }
+      table.insert(tracked[buf], marks[item])
     end
   end
   vim.tbl_map(M.reveal_top, vim.tbl_keys(tracked))
@@ -170,7 +182,7 @@ local function draw()
   events.emit("marks")
 end
 
-events.on("hunks", draw)
+events.on("hunks", M.draw)
 
 local group = vim.api.nvim_create_augroup("prime.marks", {})
 
@@ -178,7 +190,7 @@ vim.api.nvim_create_autocmd("BufReadPost", {
   group = group,
   callback = function()
     if #hunks.pending > 0 then
-      vim.schedule(draw)
+      vim.schedule(M.draw)
     end
   end,
 })

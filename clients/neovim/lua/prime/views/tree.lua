@@ -14,6 +14,8 @@ local ICONS = { user = "> ", assistant = "  ", toolResult = "  $ " }
 
 local list ---@type prime.List
 local prompts_only = false
+---Only the first rows after it opens move the cursor, whichever request brings them.
+local opening = false
 
 ---@param node prime.TreeNode
 ---@param is_leaf boolean
@@ -34,8 +36,7 @@ local function row_of(node, is_leaf)
 end
 
 ---@async
----@param to_leaf? boolean
-local function load(to_leaf)
+local function load()
   if not (session.id and list:visible()) then
     return
   end
@@ -46,7 +47,8 @@ local function load(to_leaf)
       table.insert(rows, row_of(node, is_leaf))
     end
   end
-  list:draw(rows, "Nothing has been said yet.", to_leaf and tree.leafId or nil)
+  list:draw(rows, "Nothing has been said yet.", opening and tree.leafId or nil)
+  opening = false
 end
 
 ---@param command string
@@ -121,7 +123,8 @@ list = List.new({
 function M.open()
   session.required()
   list:open()
-  load(true)
+  opening = true
+  load()
 end
 
 local load_soon = async.coalesce(500, load)
