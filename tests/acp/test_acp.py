@@ -47,7 +47,7 @@ class Client:
     async def load(self, session):
         self.session = session
         self.updates.clear()
-        await self.agent.load_session(cwd=self.cwd, session_id=session, mcp_servers=[])
+        return await self.agent.load_session(cwd=self.cwd, session_id=session, mcp_servers=[])
 
     async def prompt(self, *blocks):
         blocks = [schema.TextContentBlock(text=b) if isinstance(b, str) else b for b in blocks]
@@ -73,9 +73,10 @@ class Client:
 
 
 @asynccontextmanager
-async def connected(prime):
+async def connected(prime, command=None):
+    command = command or prime.command
     client = Client(prime.project)
-    spawning = acp.spawn_agent_process(client, prime.command, "acp", env=prime.env, cwd="/")
+    spawning = acp.spawn_agent_process(client, command, "acp", env=prime.env, cwd="/")
     async with spawning as (client.agent, process):
         with anyio.fail_after(2 * PATIENCE):
             client.server = await client.agent.initialize(protocol_version=acp.PROTOCOL_VERSION)
@@ -121,6 +122,50 @@ async def test_a_session_with_a_permission_request_and_an_edit(warm, model):
     assert client.of("current_mode_update")[-1].current_mode_id == "ask"
     assert client.of("usage_update")[-1].size == 200_000
     assert client.of("session_info_update")[-1].title == "Raise b."
+
+
+async def test_choices_hold_through_commands_and_a_restart_before_the_first_prompt(prime, model):
+    model.script(cell("!touch made"), Failure(400, "Enough"))
+    async with connected(prime) as client:
+        await client.begin()
+        await client.agent.set_session_mode(session_id=client.session, mode_id="ask")
+        for command in ("/help", "/model lab/other", "/thinking high", "/name Mine"):
+            await client.prompt(command)
+        with pytest.raises(RequestError, match="There is no command"):
+            await client.prompt("/nonsense")
+        assert "from your history" not in client.text()
+        session = client.session
+    prime.run("shutdown")
+    async with connected(prime) as client:
+        assert (await client.load(session)).modes.current_mode_id == "ask"
+        client.choices = ["reject_once"]
+        with pytest.raises(RequestError, match="Enough"):
+            await client.prompt("/goal Make it")
+    sent = model.requests[0].body
+    assert (sent["model"], sent["reasoning_effort"]) == ("other", "high")
+    assert len(client.questions) == 1 and not (prime.project / "made").exists()
+
+
+async def test_a_session_is_loaded_with_the_mode_in_which_it_will_run(warm, model):
+    model.respond("Done.")
+    warm.configure(permissions="ask")
+    session = warm.client.ask("Hello")["sessionId"]
+    warm.client("prime.stop", sessionId=session)
+    wait_for(lambda: warm.worker(session) is None, "the worker to leave")
+    warm.configure(permissions="workspace")
+    async with connected(warm) as client:
+        shown = (await client.load(session)).modes.current_mode_id
+        await client.prompt("Again")
+    assert shown == warm.client.agent(session)["permissions"] == "workspace"
+
+
+async def test_anything_on_standard_error_fails_the_test(warm, tmp_path):
+    noisy = tmp_path / "noisy"
+    noisy.write_text(f'#!/bin/sh\necho Traceback >&2\nexec {warm.command} "$@"\n')
+    noisy.chmod(0o700)
+    with pytest.raises(AssertionError, match="Traceback"):
+        async with connected(warm, str(noisy)):
+            pass
 
 
 async def test_a_cell_is_refused_or_allowed_for_the_turn_or_answered_elsewhere(warm, model):

@@ -1,7 +1,14 @@
 """The chat, through its keys in tmux."""
 
+import os
+import signal
+import sys
+
+import pytest
+
 from support import logs
 from support.model import Failure, Hold, Reply, cell
+from support.terminal import open_terminal
 from support.waiting import wait_for
 
 
@@ -233,3 +240,43 @@ def test_a_mistyped_model_on_the_command_line_can_be_replaced(terminal, model, w
 def test_a_first_prompt_that_starts_with_a_path_takes_the_goal(terminal, model):
     model.script(Hold())
     terminal.run("prime-lsp --goal 'All green' '/usr/bin/make fails'", "◆", "All green")
+
+
+def test_the_options_hold_when_the_first_messages_are_commands_or_are_refused(
+    terminal, model, warm
+):
+    shown = "lab/other · high · ask"
+    model.script(cell("open('made', 'w')"))
+    terminal.run("prime-lsp --permissions ask --model lab/other --thinking high", shown)
+    terminal.run("/model nosuch/x", "There is no provider", "> /model nosuch/x", shown)
+    terminal.press("C-u")
+    terminal.run("/help", "/undo", shown)
+    assert not warm.client("prime.agents", cwd=str(warm.project))["agents"]
+    terminal.run("/name Mine", "Renamed to Mine.", shown)
+    terminal.run("/new", "New session", shown)
+    terminal.run("/goal Make it", "? Run this cell?", shown)
+    sent = model.requests[0].body
+    assert (sent["model"], sent["reasoning_effort"]) == ("other", "high")
+    assert not (warm.project / "made").exists()
+
+
+def test_a_prompt_typed_while_a_session_is_slow_to_open_goes_to_it_with_the_options(
+    terminal, model, warm
+):
+    model.script("Hello.", cell("open('made', 'w')"), "Made.")
+    session = warm.client.ask("Hi")["sessionId"]
+    worker = warm.worker(session)
+    os.kill(worker, signal.SIGSTOP)
+    try:
+        terminal.run("prime-lsp -c --permissions ask --thinking low --model lab/other", "? keys")
+        terminal.run("Make it", "↳ sending Make it")
+    finally:
+        os.kill(worker, signal.SIGCONT)
+    terminal.see("Hello.", "? Run this cell?")
+    assert (model.requests[1].session_id, model.requests[1].body["model"]) == (session, "other")
+
+
+def test_a_traceback_in_a_terminal_fails_the_test(prime):
+    with pytest.raises(AssertionError, match="Traceback"), open_terminal(prime) as terminal:
+        terminal.shell()
+        terminal.run(f"{sys.executable} -c 1/0; seq 50", "49")

@@ -31,6 +31,21 @@ def test_a_diff_is_undone_redone_and_kept_a_hunk_at_a_time(tui, model, warm):
     tui.see("Too terse", "Will do.", without=["to review"])
 
 
+def test_the_cursor_keeps_its_place_as_changes_are_reviewed_and_arrive(tui, model, warm):
+    write = "for name in {!r}: await write(name, name * 3)".format
+    model.script(cell(write("abc")), "Written.")
+    tui.run("Write", "Written.", "± 3 files to review")
+    session = model.requests[0].session_id
+    tui.press("C-r")
+    tui.see("3 to review", "▌  + aaa")
+    tui.press("k", "Down", "Down")
+    tui.see("2 to review", "▌  + bbb")
+    warm.cells(write("0"), session=session)
+    tui.see("3 to review", "▌  + bbb")
+    tui.press("Up", "u", "Down", "Down")
+    tui.see("2 to review", "b  created · undone", "▌c  created")
+
+
 def test_the_tree_forks_labels_and_goes_back_with_the_files(tui, model, warm):
     model.script("One.", cell("open('made', 'w').close()"), "Two.", "Other.")
     tui.run("First", "One.", "○ idle")

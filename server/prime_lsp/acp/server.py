@@ -21,6 +21,7 @@ from prime_lsp.client.daemon import DaemonClient
 from prime_lsp.protocol.agents import ABORT, AGENTS, AgentsParams
 from prime_lsp.protocol.base import Permissions, SessionParams
 from prime_lsp.protocol.chat import CHAT, COMPLETE, NEW, WAIT, ChatResult, CompleteParams, NewParams
+from prime_lsp.protocol.daemon import LOAD
 from prime_lsp.protocol.errors import PrimeError, explain_invalid
 from prime_lsp.protocol.events import Event
 from prime_lsp.protocol.permissions import SET_PERMISSIONS, PermissionsParams
@@ -105,6 +106,8 @@ class Server:
     ) -> schema.LoadSessionResponse:
         mirror = self._mirror(session_id)
         with _as_acp_errors():
+            # Only a loaded agent knows its mode: the index holds the last one seen, or none.
+            await self._daemon.call(LOAD, SessionParams(session_id=session_id))
             mirror.forget()
             await mirror.flush()
             agent = mirror.agents[session_id]

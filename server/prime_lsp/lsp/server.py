@@ -150,5 +150,5 @@ class Server:
             return (await self._daemon.call(replace(command, result=Stored), params)).model_extra
         result = await self._daemon.call(command, params)
         if self._actions:
-            self._actions.chatted(result)
+            await self._actions.chatted(result)
         return result.wire()

@@ -40,6 +40,7 @@ async def run_tui(params: ChatParams, agents_view: bool = False) -> int:
         try:
             await app.run_async()
         finally:
+            sys.stderr.writelines(app.held_errors)
             _farewell(app.ui)
     return app.return_code or 0
 
@@ -72,6 +73,8 @@ class PrimeApp(App[None], inherit_bindings=False):
         super().__init__()
         self.theme = "ansi-dark"
         self.ui = Ui(self, client, params)
+        self.held_errors: list[str] = []
+        """What was written to stderr while the screen was in use, which Textual would drop."""
         self._params = params
         self._agents_view = agents_view
         self._input: asyncio.Queue[events.Key | events.Paste] = asyncio.Queue()
@@ -86,7 +89,11 @@ class PrimeApp(App[None], inherit_bindings=False):
     def compose(self) -> ComposeResult:
         yield from (self._head, self._body, self._above, self._typing, self._below)
 
+    def on_print(self, event: events.Print) -> None:
+        self.held_errors.append(event.text)
+
     def on_mount(self) -> None:
+        self.begin_capture_print(self, stdout=False)
         self.run_worker(self._work())
         self.set_interval(_AGES_SECONDS, self.ui.changed.set)
 
@@ -129,8 +136,10 @@ class PrimeApp(App[None], inherit_bindings=False):
             await ui.show(AgentsView(ui))
         untouched = ui.prompt.text
         if params.session_id:
-            await ui.enter(params.session_id)
-            await ui.outbox.configure(params.session_id)
+            try:
+                await ui.outbox.resume(params.session_id)
+            finally:
+                ui.reload(ui.chat)
         if (params.text.strip() or params.goal) and ui.prompt.text == untouched:
             ui.prompt.take()
             ui.start(ui.chat.send(params.text, "steer"))

@@ -2,20 +2,13 @@
 
 import asyncio
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import AsyncExitStack, contextmanager
 from typing import Any
 
 from prime_lsp.client.daemon import DaemonClient
-from prime_lsp.protocol.agents import (
-    ARCHIVE,
-    SET_MODEL,
-    SET_THINKING,
-    ArchiveParams,
-    ModelParams,
-    ThinkingParams,
-)
+from prime_lsp.protocol.agents import SET_MODEL, SET_THINKING, ModelParams, ThinkingParams
 from prime_lsp.protocol.base import Delivery, SessionParams
-from prime_lsp.protocol.chat import CHAT, NEW, ChatParams, ChatResult, NewParams
+from prime_lsp.protocol.chat import CHAT, ChatParams, ChatResult
 from prime_lsp.protocol.command import Command
 from prime_lsp.protocol.errors import Disconnected, PrimeError
 from prime_lsp.protocol.events import DETACH
@@ -36,36 +29,43 @@ class Outbox:
         self._once = {"autonomous": options.autonomous, "goal": options.goal}
         self._in_order = asyncio.Lock()
         self._started: dict[int, str] = {}
-        """By visit, for a prompt that was typed while its session was being made."""
+        """By visit, for a prompt that was typed while its session was being made or opened."""
 
-    async def configure(self, session_id: str) -> None:
-        options, call = self.options, self._client.call
-        if mode := options.permissions:
-            await call(SET_PERMISSIONS, PermissionsParams(session_id=session_id, permissions=mode))
-        if level := options.thinking:
-            await call(SET_THINKING, ThinkingParams(session_id=session_id, thinking=level))
-        if options.model:
-            await call(SET_MODEL, ModelParams(session_id=session_id, model=options.model))
+    async def resume(self, session_id: str) -> None:
+        """Show a session and give it the options. A prompt that is typed meanwhile waits."""
+        options, call, visit = self.options, self._client.call, self._talk.visit
+        async with self._in_order:
+            await self._talk.open(session_id)
+            self._started[visit] = session_id
+            if mode := options.permissions:
+                params = PermissionsParams(session_id=session_id, permissions=mode)
+                await call(SET_PERMISSIONS, params)
+            if level := options.thinking:
+                await call(SET_THINKING, ThinkingParams(session_id=session_id, thinking=level))
+            if options.model:
+                await call(SET_MODEL, ModelParams(session_id=session_id, model=options.model))
 
     async def send(self, text: str, mode: Delivery) -> ChatResult:
         """To the session that is on show now, or to a new one, which is then shown."""
         talk, options, (command, argument) = self._talk, self.options, _slash(text)
         session_id, visit, is_command = talk.id, talk.visit, command is not None
-        if command is SET_MODEL and argument and options.model and session_id is None:
-            options.model = argument  # No session can start while that option is wrong.
-        # A command such as /compact takes its time, and must not hold up the prompts after it.
+        replaces_model = command is SET_MODEL and bool(argument) and session_id is None
         with self._keeping(text):
-            async with nullcontext() if is_command and session_id else self._in_order:
+            async with AsyncExitStack() as turn:
+                await turn.enter_async_context(self._in_order)
                 params = _params(text, session_id or self._started.get(visit), mode)
-                if params.session_id is None and not is_command:
-                    params.model, params.thinking = options.model, options.thinking
-                    params.permissions = options.permissions
-                elif params.session_id is None and self._has_settings():
-                    params.session_id = await self._start(visit)
+                if params.session_id is None:
+                    params.model = None if replaces_model else options.model
+                    params.thinking, params.permissions = options.thinking, options.permissions
                 if not is_command:
                     params = params.model_copy(update=self._once)
+                elif session_id:
+                    # A command such as /compact takes its time, and must not hold up prompts.
+                    await turn.aclose()
                 result = await self._deliver(params)
                 self._once = self._once if is_command else {}
+                if replaces_model and options.model:
+                    options.model = argument
                 if result.session_id and session_id is None:
                     await self._show(result.session_id, visit)
                 return result
@@ -77,21 +77,6 @@ class Outbox:
         if session_id not in (self._talk.id, self._talk.opening):
             self._client.call_soon(DETACH, SessionParams(session_id=session_id))
         return result
-
-    def _has_settings(self) -> bool:
-        return bool(self.options.model or self.options.thinking or self.options.permissions)
-
-    async def _start(self, visit: int) -> str:
-        """A command can set an agent to work, so the options must be in force before it runs."""
-        session_id = (await self._client.call(NEW, NewParams())).session_id
-        try:
-            await self.configure(session_id)
-        except PrimeError:
-            # Left empty in the list, it would be the one that `--continue` takes.
-            self._client.call_soon(ARCHIVE, ArchiveParams(session_id=session_id))
-            raise
-        self._started[visit] = session_id
-        return session_id
 
     async def _show(self, session_id: str, visit: int) -> None:
         """Unless the user has gone elsewhere meanwhile."""

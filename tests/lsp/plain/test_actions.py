@@ -243,3 +243,29 @@ def test_a_client_that_sends_only_standard_messages_gets_no_custom_event(warm, m
     client("prime.action", do="ask", text="Go.")
     wait_for(lambda: client.notifications, "the answer")
     assert not client.events
+
+
+@pytest.mark.parametrize("first", ["Make it.", "/goal Make it"])
+def test_choices_hold_for_a_first_prompt_that_does_not_wait_for_them(warm, editor, model, first):
+    model.script(cell("!touch made"), Hold())
+    commands = ["/help", "/permissions ask", "/model lab/other", "/thinking high", "/nonsense"]
+    for text in (*commands, "/help", "/name Mine", first):
+        sent = editor.begin("prime.action", do="ask", text=text)
+    sent.result(PATIENCE)
+    assert len(warm.client("prime.agents", cwd=str(warm.project))["agents"]) == 1
+    wait_for(lambda: editor.asked(QUESTION), "the question")
+    body = model.requests[0].body
+    assert (body["model"], body["reasoning_effort"]) == ("other", "high")
+    assert not (warm.project / "made").exists()
+
+
+def test_choices_outlast_a_restart_of_the_server_before_the_first_prompt(warm, editor, model):
+    model.respond("Done.")
+    ask(editor, "/permissions plan")
+    editor.close()
+    for _ in range(2):
+        restarted = Editor(warm, plugin=False)
+        ask(restarted, "Go.")
+        told(restarted, "Done.")
+    modes = [warm.client.agent(request.session_id)["permissions"] for request in model.requests]
+    assert modes == ["plan", "workspace"]

@@ -1,7 +1,7 @@
 """Code actions, and the one command that carries them out."""
 
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
+from contextlib import AsyncExitStack, suppress
 from typing import Literal
 
 import anyio
@@ -11,10 +11,11 @@ from lsprotocol import types
 from prime_lsp.client.daemon import DaemonClient
 from prime_lsp.lsp.documents import Document
 from prime_lsp.lsp.editor import Editor
+from prime_lsp.lsp.plain.chosen import ChosenSession
 from prime_lsp.lsp.plain.markdown import SESSION_IN_ROW, one_line
 from prime_lsp.lsp.plain.offers import Action, prompts, rows_of
 from prime_lsp.lsp.plain.pages import Pages
-from prime_lsp.lsp.plain.turns import DECISIONS, Turns
+from prime_lsp.lsp.plain.turns import DECISIONS, Ending, Turns
 from prime_lsp.protocol.agents import AGENTS, AgentsParams
 from prime_lsp.protocol.changes import CHANGES, KEEP, UNDO, ChangesParams, ReviewParams
 from prime_lsp.protocol.chat import CHAT, ChatParams, ChatResult
@@ -27,6 +28,8 @@ ACTION_COMMAND = "prime.action"
 # An editor waits for every server before it shows any code action.
 _REVIEW_SECONDS = 2
 _REVIEWS: tuple[Literal["keep", "undo"], ...] = ("keep", "undo")
+_CHOICES = ("/model ", "/thinking ", "/permissions ", "/new")
+"""The commands that decide how the prompts after them run."""
 
 Offer = tuple[str, Action]
 
@@ -40,8 +43,9 @@ class Actions:
         tasks: TaskGroup,
     ) -> None:
         self.turns = Turns(editor, daemon, tasks)
-        self.session_id: str | None = None
-        """The session that the next prompt continues."""
+        self._chosen = ChosenSession(editor, daemon)
+        self._in_order = anyio.Lock()
+        """Held while a session is made or set up, since an editor need not wait for answers."""
         self._editor = editor
         self._daemon = daemon
         self._documents = documents
@@ -52,11 +56,10 @@ class Actions:
         self.turns.on_event(event)
         self._pages.on_event(event)
 
-    def chatted(self, result: ChatResult) -> None:
+    async def chatted(self, result: ChatResult) -> None:
         """The editor sent a prompt by `prime.chat`, so it draws the answer itself."""
-        self.session_id = result.session_id or self.session_id
-        if result.session_id and not result.reply:
-            self.turns.follow(result.session_id)
+        self._chosen.choose(result.session_id or self._chosen.id)
+        await self._follow(result, None)
 
     async def offer(self, params: types.CodeActionParams) -> list[types.CodeAction]:
         document = self._documents.get(params.text_document.uri)
@@ -91,10 +94,10 @@ class Actions:
             case "resume":
                 session_id = await self._session(action)
                 await self.turns.take_up(session_id, self._tell_answer)
-                self.session_id = session_id
+                self._chosen.choose(session_id)
                 self._editor.tell("The next prompt goes to that session.")
             case "new":
-                self.session_id = None
+                self._chosen.choose(None)
                 self._editor.tell("The next prompt starts a new session.")
             case "stop":
                 await self.turns.abort(await self._session(action))
@@ -104,7 +107,7 @@ class Actions:
 
     async def _session(self, action: Action | None = None) -> str:
         """The one that is named, or else the present one, or else the folder's latest."""
-        if found := (action and action.session_id) or self.session_id:
+        if found := (action and action.session_id) or self._chosen.id:
             return found
         latest = await self._daemon.call(AGENTS, AgentsParams(cwd=str(self._editor.folders[0])))
         if not latest.agents:
@@ -112,15 +115,26 @@ class Actions:
         return latest.agents[0].session_id
 
     async def _prompt(self, action: Action) -> None:
-        session_id = action.session_id or self.session_id
-        params = ChatParams(text=action.text, session_id=session_id, context=action.context)
-        result = await self._daemon.call(CHAT, params)
-        self.session_id = result.session_id or self.session_id
+        async with AsyncExitStack() as turn:
+            await turn.enter_async_context(self._in_order)
+            session_id = action.session_id or await self._chosen.for_prompt()
+            if session_id and not action.text.lower().startswith(_CHOICES):
+                await turn.aclose()  # A command such as /compact takes its time.
+            params = ChatParams(text=action.text, session_id=session_id, context=action.context)
+            result = await self._daemon.call(CHAT, params)
+            self._chosen.choose(result.session_id or self._chosen.id)
         if result.reply:
             self._editor.tell(result.reply)
-        else:
-            ending = self._show_answer if action.do == "explain" else self._tell_answer
+        await self._follow(
+            result, self._show_answer if action.do == "explain" else self._tell_answer
+        )
+
+    async def _follow(self, result: ChatResult, ending: Ending | None) -> None:
+        """A command that replies can start a turn too, as `/goal` does."""
+        if result.session_id and not result.reply:
             self.turns.follow(result.session_id, ending)
+        elif result.session_id and result.session_id not in self.turns.running:
+            await self.turns.take_up(result.session_id, ending)
 
     async def _show_answer(self, session_id: str, result: RunResult) -> None:
         await self._pages.show_transcript(session_id)
@@ -169,11 +183,11 @@ class Actions:
                 yield title, cell.model_copy(update={"decision": decision})
 
     def _anywhere(self) -> Iterator[Offer]:
-        if self.session_id in self.turns.running:
+        if self._chosen.id in self.turns.running:
             yield "stop", Action(do="stop")
         yield "show the transcript", Action(do="transcript")
         yield "show the agents", Action(do="agents")
-        if self.session_id:
+        if self._chosen.id:
             yield "start a new session", Action(do="new")
 
 
