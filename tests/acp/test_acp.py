@@ -268,6 +268,7 @@ async def test_each_load_asks_for_an_approval_that_waits_at_any_depth(warm, mode
 
 
 async def test_a_cell_whose_worker_died_does_not_run_for_ever(prime, model):
+    prime.expect_in_log("died")
     model.script(cell("import time\nprint('under', 'way')\ntime.sleep(600)"), "Done.")
     async with connected(prime) as client, anyio.create_task_group() as tasks:
 
