@@ -107,7 +107,8 @@ class Server:
         mirror = self._mirror(session_id)
         with _as_acp_errors():
             # Only a loaded agent knows its mode: the index holds the last one seen, or none.
-            await self._daemon.call(LOAD, SessionParams(session_id=session_id))
+            with suppress(PrimeError):  # One that cannot run can still be read.
+                await self._daemon.call(LOAD, SessionParams(session_id=session_id))
             mirror.forget()
             await mirror.flush()
             agent = mirror.agents[session_id]

@@ -168,6 +168,9 @@ def _build(paths: Paths, nursery: Nursery, build: daemon.Build, tasks: TaskGroup
     in_daemon(buffers.SAVED, editing.saved)
     in_daemon(buffers.CLOSED, editing.closed)
 
+    # From the ACP server:
+    in_worker(daemon.LOAD)
+
     # From workers:
     in_daemon(daemon.RETIRE, processes.retire)
     in_worker(daemon.DELIVER)
