@@ -1,36 +1,45 @@
-"""A log with two changes and two reviews, and the store that holds their versions."""
+"""A session with two changes and two reviews, and the store that holds their versions."""
 
+import json
 import shutil
 from pathlib import Path
 
 import pytest
 
-from support.changes import contents, files, lay_out, review
+from support.changes import contents, files, full_disk, lay_out, review
+from support.lsp import LspError
 
-EXAMPLE = Path(__file__).parent / "examples" / "changes" / "version-1"
+EXAMPLES = Path(__file__).parent / "examples" / "changes"
 CART = 'def total(prices):\n    return {}\n\n\nRATE = 2\nCURRENCY = "EUR"\nLIMIT = {}\n'
 
 pytestmark = pytest.mark.quick
 
 
-def install(prime):
-    """The example, and the project as that session left it."""
-    [log] = (EXAMPLE / "sessions").iterdir()
-    text = log.read_text().replace("file:///home/user/project", prime.project.as_uri())
-    prime.session = log.stem
-    prime.log_path(log.stem).parent.mkdir(exist_ok=True)
-    prime.log_path(log.stem).write_text(text.replace("/home/user/project", str(prime.project)))
+def install(prime, version):
+    """The example, and the project as that session left it. Gives the path of its records."""
+    example = EXAMPLES / f"version-{version}"
+    for file in example.rglob("*.jsonl"):
+        text = file.read_text().replace("file:///home/user/project", prime.project.as_uri())
+        name = file.relative_to(example)
+        lay_out(prime.home, {name: text.replace("/home/user/project", str(prime.project))})
+        prime.session = file.stem
     # With their times, the versions would be old enough to prune.
     store = prime.home / "store"
-    shutil.copytree(EXAMPLE / "store", store, copy_function=shutil.copyfile, dirs_exist_ok=True)
+    shutil.copytree(example / "store", store, copy_function=shutil.copyfile, dirs_exist_ok=True)
     left = {"cart.py": CART.format("sum(prices)", 5), "docs/new.txt": "notes\n", "run.sh": "true\n"}
     lay_out(prime.project, left)
     (prime.project / "run.sh").chmod(0o755)
     (prime.project / "start").symlink_to("run.sh")
+    return prime.home / "changes" / f"{prime.session}.jsonl"
 
 
-def test_changes_of_version_1_open_whole_and_are_undone(warm):
-    install(warm)
+def states(prime):
+    return [hunk["state"] for hunk in files(prime)["cart.py"]["hunks"]]
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_changes_open_whole_and_are_undone(warm, version):
+    install(warm, version)
     listed = files(warm)
     assert {name: (file["kind"], file["note"]) for name, file in listed.items()} == {
         "cart.py": ("modified", None),
@@ -54,3 +63,39 @@ def test_changes_of_version_1_open_whole_and_are_undone(warm):
     assert (warm.project / "run.sh").stat().st_mode & 0o777 == 0o644
     assert review(warm, "redo")["refused"] == []
     assert (warm.project / "cart.py").read_text() == CART.format("sum(prices)", 9)
+
+
+def test_the_migration_is_all_or_nothing_happens_once_and_leaves_the_log(prime):
+    records = install(prime, 1)
+    log = prime.log_path(prime.session)
+    # The last change is only in the journal, as after a crash.
+    lines = log.read_text().splitlines(keepends=True)
+    lines.remove(last := [line for line in lines if '"prime.change"' in line][-1])
+    log.write_text("".join(lines))
+    journal = f"session-data/{prime.session}/unlogged-changes-v1.jsonl"
+    lay_out(prime.home, {journal: json.dumps({"change": json.loads(last)["data"], "dropped": []})})
+    prime.client("prime.help")
+    with full_disk([prime.status()["daemon"]["pid"]], room=1000):
+        assert states(prime) == ["pending", "kept", "undone"]
+        prime.run("shutdown")
+    assert not records.exists()
+    review(prime, "keep")
+    migrated = records.read_bytes()
+    prime.run("shutdown")
+    assert states(prime) == ["kept", "kept", "undone"]
+    assert len(files(prime)) == 5
+    assert records.read_bytes() == migrated
+    assert log.read_text() == "".join(lines)
+
+
+def test_a_newer_format_is_refused_and_left_untouched(prime):
+    records = install(prime, 2)
+    newer = records.read_text().replace('{"version":2}', '{"version":3}')
+    records.write_text(newer)
+    error = r"in format 3, .* upgrade prime-lsp"
+    with pytest.raises(LspError, match=error):
+        files(prime)
+    with pytest.raises(LspError, match=error):
+        prime.cells("!touch new", session=prime.session)
+    assert not (prime.project / "new").exists()
+    assert records.read_text() == newer

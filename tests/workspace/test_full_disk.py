@@ -7,6 +7,7 @@ import pytest
 
 from support.changes import Paused, contents, files, full_disk, lay_out, review
 from support.editor import Editor
+from support.lsp import LspError
 from support.waiting import is_alive, wait_for
 
 
@@ -23,8 +24,8 @@ def is_stored(prime, data):
     )
 
 
-def journals(prime):
-    return prime.home.rglob("unlogged-changes-*")
+def records(prime):
+    return (prime.home / "changes" / f"{prime.session}.jsonl").read_text()
 
 
 def added(prime):
@@ -56,12 +57,24 @@ while not os.path.exists({str(gate)!r}): time.sleep(0.01)"""
         cell.let_go()
         wait_for(lambda: "has tried" in cell.output(), "the edit to end")
     assert "a.txt was changed, but" in cell.output()
-    wait_for(lambda: any(b"a.txt" in file.read_bytes() for file in journals(prime)), "the record")
+    wait_for(lambda: "a.txt" in records(prime), "the record")
     os.kill(daemon, signal.SIGKILL)
     wait_for(lambda: not is_alive(daemon), "the daemon to end")
     gate.touch()
     cell.finish()
     assert added(prime) == ["two"]
+
+
+def test_undo_needs_room_for_its_record_and_a_keep_waits_for_room(prime, daemon):
+    prime.cells("!touch new")  # Removing it takes no room.
+    with full_disk([daemon]):
+        with pytest.raises(LspError, match="no room to record it"):
+            review(prime, "undo")
+        assert (prime.project / "new").exists()
+        review(prime, "keep")
+    wait_for(lambda: '"kept"' in records(prime), "the record")
+    prime.run("shutdown")
+    assert files(prime)["new"]["state"] == "kept"
 
 
 def test_a_file_that_is_written_in_place_stays_whole(prime, daemon):

@@ -1,4 +1,4 @@
-"""A crash in the middle of a cell loses no record of what the cell did."""
+"""A crash in the middle of a cell or of an undo loses no record of what was done."""
 
 import os
 import signal
@@ -6,6 +6,8 @@ import signal
 import pytest
 
 from support.changes import Paused, changes, contents, files, lay_out, review
+from support.editor import Editor
+from support.lsp import LspError
 from support.waiting import is_alive, wait_for
 
 BOTH_ROUTES = "await edit('a.txt', 'a', 'edited')\nos.remove('b.txt')"
@@ -24,7 +26,8 @@ def before(prime):
 
 
 @pytest.mark.parametrize("victims", ["worker", "daemon", "worker and daemon"])
-def test_what_a_cell_did_before_a_kill_is_logged_told_and_undone(prime, before, victims):
+def test_what_a_cell_did_before_a_kill_is_recorded_told_and_undone(prime, before, victims):
+    prime.expect_in_log("died")
     cell = Paused(prime, BOTH_ROUTES)
     status = prime.status()
     pids = {"worker": status["workers"][0]["pid"], "daemon": status["daemon"]["pid"]}
@@ -35,8 +38,8 @@ def test_what_a_cell_did_before_a_kill_is_logged_told_and_undone(prime, before, 
         os.kill(pid, signal.SIGCONT)
     cell.finish()
     assert "Files changed: a.txt, b.txt (deleted)" in prime.model.requests[-1].text
-    logged = [e for e in prime.log(cell.session) if e.get("customType") == "prime.change"]
-    assert sum(len(entry["data"]["deltas"]) for entry in logged) == 2
+    assert "Files changed" not in prime.cells("1", session=cell.session)[0]
+    assert sum(len(change["files"]) for change in changes(prime)) == 2
     assert review(prime, "undo")["refused"] == []
     assert contents(prime.project) == before
 
@@ -92,3 +95,43 @@ def test_a_write_that_was_recorded_just_before_a_kill_is_not_recorded_again(prim
     cell.finish()
     hunks = [h["added"] for change in changes(prime) for h in change["files"][0]["hunks"]]
     assert hunks == [["edited"]]
+
+
+EDITS = ["await edit('b.txt', 'b', '1')", "await edit('b.txt', '1', '2')"]
+
+
+@pytest.mark.parametrize(
+    ("cells", "name", "killed_at", "state"),
+    [
+        (EDITS, "b.txt", "workspace/applyEdit", "pending"),
+        (EDITS, "b.txt", "prime/save", "undone"),
+        (["!mv b.txt d.txt"], "d.txt", "prime/reload", "undone"),
+    ],
+    ids=["before the write", "after the write", "after a rename"],
+)
+def test_an_undo_that_is_killed_is_listed_as_far_as_it_got(
+    prime, before, cells, name, killed_at, state
+):
+    prime.cells("!chmod +x a.txt", *cells, "!chmod +x c.txt")
+    after = contents(prime.project)
+    editor, daemon = Editor(prime), prime.status()["daemon"]["pid"]
+    editor.open(name)
+
+    def crash(params, usual):
+        answer = usual(params) if state == "undone" else {"applied": False}
+        kill(daemon)
+        return answer
+
+    editor.once(killed_at, crash)
+    with pytest.raises(LspError):
+        review(prime, "undo")
+    editor.close()
+    states = [change["files"][0]["state"] for change in changes(prime)]
+    assert states == ["pending", *[state] * len(cells), "undone"]
+    assert contents(prime.project)["b.txt"] == (before if state == "undone" else after)["b.txt"]
+    [told] = [e["text"] for e in prime.client.entries(prime.session) if "undid" in e["text"]]
+    assert "c.txt" in told and (".txt, " in told) == (state == "undone")
+    assert review(prime, "redo")["refused"] == []
+    assert contents(prime.project) == after
+    assert review(prime, "undo")["refused"] == []
+    assert contents(prime.project) == before

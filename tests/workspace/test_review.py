@@ -186,10 +186,14 @@ def test_a_hunk_that_the_user_took_back_by_hand_is_shown_as_undone(warm, edited)
     assert edited.read_text() == LINES
 
 
-def test_changes_and_reviews_outlast_the_daemon(prime):
+def test_listing_and_keeping_start_no_worker_and_outlast_the_daemon(prime):
     lay_out(prime.project, {"a.txt": LINES})
     prime.cells(TWO_HUNKS)
+    prime.run("shutdown")
+    log = prime.log_path(prime.session).read_text()
     review(prime, "keep", hunkId=hunks(prime)[0]["id"])
+    assert prime.status()["workers"] == []
+    assert prime.log_path(prime.session).read_text() == log and "prime.change" not in log
     prime.run("shutdown")
     assert [hunk["state"] for hunk in hunks(prime)] == ["kept", "pending"]
     prime.client.chat("/undo", prime.session)

@@ -59,7 +59,7 @@ class Hooks:
         """The turn is over, and the agent is still shown as running."""
         self.prompt_section: list[Callable[[], str]] = []
         """Part of the system prompt, alike for siblings. It is read when the prefix breaks."""
-        self.reminder: list[Callable[[], str]] = []
+        self.reminder: list[Callable[[], Awaitable[str]]] = []
         """What a compaction must keep word for word."""
         self.describe: list[Callable[[AgentInfo], None]] = []
         """Add to what clients are shown. Call `agent.feed.changed()` when that would differ."""

@@ -186,6 +186,7 @@ def _build(paths: Paths, nursery: Nursery, build: daemon.Build, tasks: TaskGroup
     in_daemon(capture.BEGIN, captures.begin)
     in_daemon(capture.END, captures.end)
     in_daemon(capture.COLLECT, captures.collect)
+    in_daemon(capture.OWN_FILES, captures.own_files)
     in_daemon(capture.TOKEN, captures.token)
     in_daemon(capture.TOUCHED, review.touched)
     in_daemon(capture.REWIND, review.rewind)

@@ -79,7 +79,7 @@ def _preload_shared() -> None:
         *(log.TurnStarted, log.ModelChange, log.SystemPrompt),
         *(messages.UserMessage, messages.AssistantMessage, messages.ToolResultMessage),
         *(log.Header, log.MessageEntry, log.Queued, log.Custom, capture.CellParams),
-        *(capture.Captured, events.Entry, events.EntryEvent, events.AgentEvent),
+        *(capture.EndParams, capture.Captured, events.Entry, events.EntryEvent, events.AgentEvent),
     ):
         model.model_rebuild()
     logging.basicConfig(format="%(asctime)s %(process)d %(name)s: %(message)s")

@@ -1,4 +1,4 @@
-"""How changes are stored in a log, and what workers and the daemon say to each other about them."""
+"""Change and review records, and what workers ask the daemon about changes."""
 
 import os
 import secrets
@@ -13,9 +13,7 @@ from prime_lsp.protocol.base import Model, Nothing, SessionParams, timestamp
 from prime_lsp.protocol.changes import Reviewed
 from prime_lsp.protocol.command import Command
 from prime_lsp.protocol.errors import PrimeError
-from prime_lsp.protocol.log import Queued, Record, new_entry_id
-
-RECORD_VERSION = 1
+from prime_lsp.protocol.log import new_entry_id
 
 Mark = Literal["pending", "kept", "undone", "rewound"]
 """`rewound` is undone by a move along the tree, which the opposite move takes back."""
@@ -83,11 +81,9 @@ class Delta(Model):
         return "modified" if self.after else "deleted"
 
 
-class Changed(Record):
+class Changed(Model):
     """What one cell did to files."""
 
-    custom_type = "prime.change"
-    version: int = RECORD_VERSION
     id: str = Field(default_factory=new_entry_id)
     entry_id: str
     timestamp: str = Field(default_factory=timestamp)
@@ -96,12 +92,11 @@ class Changed(Record):
     deltas: list[Delta] = Field(default_factory=list)
 
 
-class Marked(Record):
-    """A review of some parts of this log's changes. A part's id starts with its delta's."""
+class Marked(Model):
+    """A review of some parts of one session's changes. A part's id starts with its delta's."""
 
-    custom_type = "prime.change_marked"
-    version: int = RECORD_VERSION
-    timestamp: str = Field(default_factory=timestamp)
+    timestamp: str
+    """The same in all the records of one keep, undo, redo or rewind."""
     mark: Mark
     parts: list[str]
 
@@ -124,9 +119,14 @@ class CellParams(WorkspaceParams):
     """The file in which the cell's kernel notes what it writes and starts."""
 
 
+class EndParams(CellParams):
+    reported_until: str = ""
+    """A timestamp. The agent has been told of the changes that began before it."""
+
+
 class Captured(Model):
-    changes: list[Changed] = Field(default_factory=list)
-    """To be put in the log. They are offered again until they are there."""
+    deltas: list[Delta] = Field(default_factory=list)
+    """Those that the agent has not been told of."""
     gaps: list[str] = Field(default_factory=list)
     """What capture does not cover, a sentence each."""
     problems: list[str] = Field(default_factory=list)
@@ -144,11 +144,6 @@ class SinceParams(SessionParams):
 
 class Touched(Model):
     paths: list[str]
-
-
-class RecordParams(SessionParams):
-    marked: Marked | None = None
-    message: Queued | None = None
 
 
 class WorktreeParams(SessionParams):
@@ -186,12 +181,12 @@ class Merged(Model):
 
 PREPARE = Command("capture.prepare", WorkspaceParams, Nothing, "Start on the baseline.")
 BEGIN = Command("capture.begin", CellParams, Nothing, "A cell is about to run.", repeatable=True)
-END = Command("capture.end", CellParams, Captured, "The cell has ended.", repeatable=True)
+END = Command("capture.end", EndParams, Captured, "The cell has ended.", repeatable=True)
 COLLECT = Command(
     "capture.collect",
-    SessionParams,
+    SinceParams,
     Captured,
-    "Give what an earlier worker did not log.",
+    "End the cell that an earlier worker left running, and give the changes since.",
     repeatable=True,
 )
 TOKEN = Command(
@@ -204,7 +199,13 @@ TOKEN = Command(
 TOUCHED = Command(
     "capture.touched", SinceParams, Touched, "Name the files that a tree changed.", repeatable=True
 )
-RECORD = Command("capture.record", RecordParams, Nothing, "Log a review, and tell the agent.")
+OWN_FILES = Command(
+    "capture.ownFiles",
+    SessionParams,
+    Touched,
+    "Name the files that one agent changed, the latest first.",
+    repeatable=True,
+)
 REWIND = Command("capture.rewind", SinceParams, Reviewed, "Put a tree's work back as it once was.")
 CREATE_WORKTREE = Command(
     "worktree.create", WorktreeParams, Worktree, "Isolate a child.", repeatable=True

@@ -19,7 +19,7 @@ _LONGEST_RUN_DIR = 72
 
 _STORED = (
     *("sessions", "session-data", "open-turns", "projects", "private", "store", "unsaved"),
-    *("worktrees", "prices-v1", "roster-*.sqlite*", "daemon.log*", "llama-server.log"),
+    *("changes", "worktrees", "prices-v1", "roster-*.sqlite*", "daemon.log*", "llama-server.log"),
 )
 
 
@@ -47,6 +47,9 @@ class Paths(NamedTuple):
 
     def log(self, session_id: str) -> Path:
         return self.sessions / f"{session_id}.jsonl"
+
+    def change_log(self, session_id: str) -> Path:
+        return self.state_dir / "changes" / f"{session_id}.jsonl"
 
     @property
     def open_turns(self) -> Path:

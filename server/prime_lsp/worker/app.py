@@ -37,7 +37,7 @@ from prime_lsp.agent.shared import Shared
 from prime_lsp.client.daemon import DaemonClient
 from prime_lsp.kernel.kernel import Kernel
 from prime_lsp.models.gateway import Gateway
-from prime_lsp.protocol import agents, capture, chat, permissions, tree, unattended
+from prime_lsp.protocol import agents, chat, permissions, tree, unattended
 from prime_lsp.protocol.daemon import CHOOSE, DELIVER, LOAD, Welcome
 from prime_lsp.protocol.harness import REFINE, ROLLBACK
 from prime_lsp.settings.config import Config
@@ -208,7 +208,6 @@ def _equip(
     agent.answer(tree.CLONE, branches.clone)
     agent.answer(tree.LABEL, branches.label)
     agent.answer(tree.COMPACT, compactor.compact_now)
-    agent.answer(capture.RECORD, changes.record)
     agent.answer(REFINE, refiner.refine)
     agent.answer(ROLLBACK, refiner.rollback)
     agent.answer(DELIVER, messaging.receive)

@@ -16,8 +16,10 @@ import anyio
 from anyio.to_thread import run_sync
 
 from prime_lsp.protocol.capture import CellParams, Changed, Delta, Version
+from prime_lsp.protocol.errors import PrimeError
 from prime_lsp.workspace.attribution import Suspect, attribute
 from prime_lsp.workspace.birth import born_at
+from prime_lsp.workspace.change_log import ChangeLogs
 from prime_lsp.workspace.disk import lstat, read_exactly
 from prime_lsp.workspace.drafts import Draft
 from prime_lsp.workspace.files import Author, Files, Written
@@ -60,6 +62,7 @@ class Capture:
         self,
         workspaces: Workspaces,
         files: Files,
+        logs: ChangeLogs,
         journal: Journal,
         on_change: Callable[[str], None],
     ) -> None:
@@ -67,6 +70,7 @@ class Capture:
         self._workspaces = workspaces
         self._store = workspaces.store
         self._files = files
+        self._logs = logs
         self._journal = journal
         self._on_change = on_change
         self._cells: dict[str, _Cell] = {}
@@ -88,6 +92,10 @@ class Capture:
         """
         try:
             for params in filter(None, map(self._journal.running_cell, running)):
+                try:
+                    await self._logs.load(params.session_id)
+                except PrimeError:  # Its agent gets the error when the cell ends.
+                    continue
                 workspace = self._workspaces.start(params.cwd, params.limits)
                 workspace.missed = []
                 self._admit(params, workspace, Head(workspace.git_dir))
@@ -108,6 +116,7 @@ class Capture:
             self._resumed.set()
 
     async def begin(self, params: CellParams, workspace: Workspace) -> None:
+        await self._logs.load(params.session_id)
         await self.end(params.session_id)
         with suppress(OSError):
             os.unlink(params.journal)
@@ -119,7 +128,7 @@ class Capture:
         self._journal.cell_began(params)
 
     async def end(self, session_id: str) -> list[str]:
-        """Hand the cell's change to the journal. Gives what editors could not take in."""
+        """Record the cell's change. Gives what editors could not take in."""
         if not self._resumed.is_set():
             await self._resumed.wait()
         cell = self._cells.get(session_id)
@@ -150,7 +159,7 @@ class Capture:
 
     def flush(self) -> bool:
         """Write what a full disk has kept in memory. False if there is still no room."""
-        return all([self._store.flush(), self._journal.flush()])
+        return all([self._store.flush(), self._logs.flush(), self._journal.flush()])
 
     def seal(self, session_id: str) -> None:
         """A review is about to refer to what the session's running cell has done so far."""
@@ -201,7 +210,12 @@ class Capture:
 
     def _last_recorded(self) -> dict[str, Version | None]:
         """By path, what the running cells are on record as having left there."""
-        changes = (change for session in self._cells for change in self._journal.unlogged(session))
+        changes = (
+            change
+            for session_id, cell in self._cells.items()
+            for change in self._logs[session_id].changes.values()
+            if change.entry_id == cell.draft.entry_id
+        )
         deltas = sorted((d for c in changes for d in c.deltas), key=lambda delta: delta.timestamp)
         return {str(delta.path): delta.after for delta in deltas}
 
@@ -218,7 +232,7 @@ class Capture:
             self._keep(author.session_id, change)
 
     def _keep(self, session_id: str, change: Changed) -> None:
-        if self._journal.put(session_id, change):
+        if self._logs.put(session_id, change):
             self._on_change(session_id)
 
     def _keep_drafts(self) -> None:

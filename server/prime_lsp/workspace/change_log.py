@@ -1,68 +1,181 @@
-"""Reading a session's changes from its log, without loading the session."""
+"""Each session's change and review records, which only the daemon reads and writes."""
 
 import json
-import logging
-import os
-import threading
-from collections import defaultdict
-from collections.abc import Mapping
+from collections import defaultdict, deque
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from prime_lsp.protocol.capture import RECORD_VERSION, Changed, Delta, Mark, Marked, path_of
+from anyio.to_thread import run_sync
+from pydantic import Field
+
+from prime_lsp.protocol.base import Model
+from prime_lsp.protocol.capture import Changed, Delta, Mark, Marked, path_of
 from prime_lsp.protocol.errors import PrimeError
+from prime_lsp.settings.atomic import write_atomically
+from prime_lsp.settings.paths import Paths
+from prime_lsp.workspace.journal import append_line, encode_line, read_lines
 from prime_lsp.workspace.parts import UNDONE, Parts
 
-logger = logging.getLogger(__name__)
+FORMAT = 2
+
+
+class _Header(Model):
+    version: int
+
+
+class _Line(Model):
+    """A step of a change, or a review."""
+
+    change: Changed | None = None
+    """With only the deltas that are new or altered."""
+    dropped: list[str] = Field(default_factory=list)
+    """The ids of the change's earlier deltas that no longer count."""
+    review: Marked | None = None
+
+    def encode(self) -> bytes:
+        return encode_line(self, self.model_fields_set)
 
 
 class ChangeLog:
-    """Follows one log across all its branches. Each refresh reads only what was appended."""
+    """One session's append-only file, held in memory. Creating this object writes nothing."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, paths: Paths, session_id: str) -> None:
         self.changes: dict[str, Changed] = {}
         self.marks: defaultdict[str, list[tuple[str, Marked]]] = defaultdict(list)
         """By delta, each part's id with a review of it, oldest first."""
-        self._path = path
-        self._offset = 0
-        self._lock = threading.Lock()
+        self._unwritten: deque[bytes] = deque()
+        self._path = paths.change_log(session_id)
+        stored = list(read_lines(self._path))
+        self._has_header = bool(stored) and self._is_header(stored[0])
+        lines = list(_parse(stored))
+        if not self._has_header:  # a new session, or one that is still in format 1
+            lines = [*_format_1(paths, session_id), *lines]
+            self._unwritten += [_Header(version=FORMAT).model_dump_json().encode()]
+            self._unwritten += map(_Line.encode, lines)
+        self._replay(lines)
 
-    def is_current(self) -> bool:
-        return not self._path.exists() or os.path.getsize(self._path) == self._offset
+    def put(self, change: Changed) -> bool:
+        """Record the change as it now is, at the cost of what is new. False if nothing is."""
+        held = self.changes.pop(change.id, None)
+        if change.deltas:
+            self.changes[change.id] = change
+        earlier = {delta.id: delta for delta in held.deltas} if held else {}
+        new = [delta for delta in change.deltas if earlier.pop(delta.id, None) is not delta]
+        if new or earlier:
+            step = change.model_copy(update={"deltas": new})
+            self._unwritten.append(_Line(change=step, dropped=list(earlier)).encode())
+        return bool(new or earlier)
 
-    def refresh(self) -> None:
-        with self._lock:
-            if self.is_current():
-                return
-            with self._path.open("rb") as file:
-                file.seek(self._offset)
-                for line in file:
-                    if not line.endswith(b"\n"):
-                        return
-                    if b'"prime.change' in line:
-                        self._take(line)
-                    self._offset += len(line)
+    def mark(self, review: Marked) -> None:
+        line = _Line(review=review)
+        self._replay([line])
+        self._unwritten.append(line.encode())
 
-    def _take(self, line: bytes) -> None:
+    def flush(self) -> bool:
+        """False if the disk will not take it all."""
+        with suppress(OSError):
+            if not self._has_header:  # All or nothing, so that a migration cannot stop halfway.
+                write_atomically(self._path, b"".join(self._unwritten))
+                self._has_header = True
+                self._unwritten.clear()
+            while self._unwritten:
+                append_line(self._path, self._unwritten[0])
+                self._unwritten.popleft()
+        return not self._unwritten
+
+    def _is_header(self, line: bytes) -> bool:
         try:
-            entry = json.loads(line)
-            kind = entry.get("customType")
-            if kind not in (Changed.custom_type, Marked.custom_type):
-                return
-            if (version := entry["data"]["version"]) > RECORD_VERSION:
-                raise PrimeError(
-                    f"{self._path} holds changes in format {version}, and this prime-lsp reads "
-                    f"up to {RECORD_VERSION}; upgrade prime-lsp."
-                )
-            if kind == Changed.custom_type:
-                change = Changed.model_validate(entry["data"])
+            version = _Header.model_validate_json(line).version
+        except ValueError:
+            return False
+        if version > FORMAT:
+            raise PrimeError(
+                f"{self._path} holds changes in format {version}, and this prime-lsp reads "
+                f"up to format {FORMAT}; upgrade prime-lsp."
+            )
+        return True
+
+    def _replay(self, lines: Iterable[_Line]) -> None:
+        deltas: defaultdict[str, dict[str, Delta]] = defaultdict(dict)
+        for line in lines:
+            if change := line.change:
                 self.changes[change.id] = change
-            else:
-                marked = Marked.model_validate(entry["data"])
-                for part in marked.parts:
-                    self.marks[part.partition(".")[0]].append((part, marked))
-        except (ValueError, KeyError, TypeError, AttributeError):
-            logger.warning("Passed over a damaged line of %s", self._path)
+                deltas[change.id] |= {delta.id: delta for delta in change.deltas}
+                for delta_id in line.dropped:
+                    deltas[change.id].pop(delta_id, None)
+            if review := line.review:
+                for part in review.parts:
+                    self.marks[part.partition(".")[0]].append((part, review))
+        for change_id, kept in deltas.items():
+            update = {"deltas": list(kept.values())}
+            self.changes[change_id] = self.changes[change_id].model_copy(update=update)
+
+
+class ChangeLogs:
+    """Opens each log at first use. On a full disk, records wait in memory for `flush`."""
+
+    def __init__(self, paths: Paths) -> None:
+        self._paths = paths
+        self._open: dict[str, ChangeLog] = {}
+        self._behind: set[ChangeLog] = set()
+
+    def __getitem__(self, session_id: str) -> ChangeLog:
+        if session_id not in self._open:
+            self._add(session_id, ChangeLog(self._paths, session_id))
+        return self._open[session_id]
+
+    async def load(self, *sessions: str) -> None:
+        """Read these in a thread, so that their first use does not block the daemon."""
+        if new := [session_id for session_id in sessions if session_id not in self._open]:
+            logs = await run_sync(lambda: [ChangeLog(self._paths, name) for name in new])
+            for session_id, log in zip(new, logs, strict=True):
+                self._add(session_id, log)
+
+    def put(self, session_id: str, change: Changed) -> bool:
+        is_new = self[session_id].put(change)
+        self._write(self[session_id])
+        return is_new
+
+    def mark(self, session_id: str, review: Marked) -> None:
+        self[session_id].mark(review)
+        self._write(self[session_id])
+
+    def flush(self) -> bool:
+        """False if there is still no room."""
+        self._behind = {log for log in self._behind if not log.flush()}
+        return not self._behind
+
+    def _add(self, session_id: str, log: ChangeLog) -> None:
+        self._write(self._open.setdefault(session_id, log))
+
+    def _write(self, log: ChangeLog) -> None:
+        if not log.flush():
+            self._behind.add(log)
+
+
+def _parse(lines: Iterable[bytes]) -> Iterator[_Line]:
+    for line in lines:
+        with suppress(ValueError):  # cut short by a crash or a full disk
+            yield _Line.model_validate_json(line)
+
+
+def _format_1(paths: Paths, session_id: str) -> Iterator[_Line]:
+    """The records in the session's log, and then those that had not reached it."""
+    logged = set()
+    for line in read_lines(paths.log(session_id)):
+        if b'"prime.change' in line:
+            with suppress(ValueError):  # a damaged line
+                match json.loads(line):
+                    case {"customType": "prime.change", "data": data}:
+                        change = Changed.model_validate(data)
+                        logged.add(change.id)
+                        yield _Line(change=change, dropped=[])
+                    case {"customType": "prime.change_marked", "data": data}:
+                        yield _Line(review=Marked.model_validate(data))
+    unlogged = _parse(read_lines(paths.session_dir(session_id) / "unlogged-changes-v1.jsonl"))
+    yield from (step for step in unlogged if step.change and step.change.id not in logged)
 
 
 @dataclass(eq=False)

@@ -26,6 +26,7 @@ class Draft:
     """What one cell has done so far. A file's steps are joined unless someone came between."""
 
     def __init__(self, entry_id: str, root: Path) -> None:
+        self.entry_id = entry_id
         self._change = Changed(entry_id=entry_id, root=str(root))
         self._deltas: dict[str, Delta] = {}
         self._latest: dict[str, Delta] = {}
@@ -118,7 +119,7 @@ class Draft:
         return [seen for seen in self._sightings.pop(uri, ()) if seen.at > since]
 
     def _alter(self, delta: Delta, **fields: object) -> None:
-        """A delta that has been handed out never changes, so the journal can tell by identity."""
+        """A delta that has been handed out never changes: the change log compares by identity."""
         self._deltas[delta.id] = delta.model_copy(update=fields)
         if self._latest.get(delta.uri) is delta:
             self._latest[delta.uri] = self._deltas[delta.id]

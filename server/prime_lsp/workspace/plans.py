@@ -1,11 +1,12 @@
 """Choosing which parts of which changes a review or a rewind acts on, and in what order."""
 
-from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import groupby
 from typing import Literal, get_args
 
-from prime_lsp.protocol.capture import Mark, Marked, Version
+from prime_lsp.protocol.base import timestamp
+from prime_lsp.protocol.capture import Mark, Version
 from prime_lsp.protocol.changes import ReviewParams
 from prime_lsp.protocol.errors import PrimeError
 from prime_lsp.workspace.change_log import Tracked
@@ -60,14 +61,7 @@ class Plan:
     flips: list[Flip] = field(default_factory=list)
     ambiguous: list[Tracked] = field(default_factory=list)
     """Left out for that reason."""
-
-    def records(self) -> list[tuple[str, Marked]]:
-        """What each session is to log, once the flips have been made."""
-        parts: defaultdict[tuple[str, Mark], list[str]] = defaultdict(list)
-        for flip in self.flips:
-            for part in sorted(flip.done):
-                parts[flip.item.session_id, flip.chosen[part]].append(part)
-        return [(session, Marked(mark=mark, parts=ids)) for (session, mark), ids in parts.items()]
+    timestamp: str = field(default_factory=timestamp)
 
 
 def by_age(tracked: Sequence[Tracked]) -> list[Tracked]:
@@ -103,6 +97,17 @@ def for_review(tracked: list[Tracked], params: ReviewParams, action: Action, sto
             else:
                 plan.flips.append(Flip(item, parts, dict.fromkeys(chosen, _LEAVES[action])))
     return plan
+
+
+def flips_for(tracked: list[Tracked], marks: Mapping[str, Mark], store: Store) -> list[Flip]:
+    """The flips that give these parts these marks, in that order."""
+    items = {item.delta.id: item for item in tracked}
+    groups = groupby(marks, lambda part: (part.partition(".")[0], marks[part] in UNDONE))
+    return [
+        Flip(item, parts_of(item.delta, store), {part: marks[part] for part in parts})
+        for (delta_id, _), parts in groups
+        if (item := items.get(delta_id))
+    ]
 
 
 def for_rewind(tracked: list[Tracked], moment: str, store: Store) -> Plan:

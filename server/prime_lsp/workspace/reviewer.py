@@ -1,26 +1,29 @@
 """Listing, keeping, undoing and rewinding the changes of a set of sessions."""
 
 import os
+from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from anyio.lowlevel import checkpoint
 from anyio.to_thread import run_sync
 
-from prime_lsp.protocol.capture import Changed, path_of
+from prime_lsp.protocol.capture import Mark, Marked, path_of
 from prime_lsp.protocol.changes import Change, Hunk, ReviewParams
 from prime_lsp.protocol.errors import PrimeError
 from prime_lsp.settings.paths import Paths
 from prime_lsp.text.decoding import decode
 from prime_lsp.workspace import plans, review
 from prime_lsp.workspace.capture import Capture
-from prime_lsp.workspace.change_log import ChangeLog, Tracked
+from prime_lsp.workspace.change_log import ChangeLogs, Tracked
 from prime_lsp.workspace.files import Files
-from prime_lsp.workspace.journal import Journal
+from prime_lsp.workspace.journal import Intent, Journal
 from prime_lsp.workspace.parts import Parts, parts_of
-from prime_lsp.workspace.plans import Action, Plan
+from prime_lsp.workspace.plans import Action, Flip, Plan
 from prime_lsp.workspace.store import Store
-from prime_lsp.workspace.undo import Restorer
+from prime_lsp.workspace.undo import Refusal, Restorer, runs_of
 from prime_lsp.workspace.worktree import owner_of
 
 _READS_IN_A_ROW = 50
@@ -29,7 +32,13 @@ _READS_IN_A_ROW = 50
 
 class Reviewer:
     def __init__(
-        self, paths: Paths, files: Files, store: Store, capture: Capture, journal: Journal
+        self,
+        paths: Paths,
+        files: Files,
+        store: Store,
+        capture: Capture,
+        logs: ChangeLogs,
+        journal: Journal,
     ) -> None:
         self.restorer = Restorer(files, store, capture)
         self.shown: dict[str, set[str]] = {}
@@ -39,13 +48,7 @@ class Reviewer:
         self._store = store
         self._capture = capture
         self._journal = journal
-        self._logs: dict[str, ChangeLog] = {}
-
-    async def unlogged(self, session_id: str) -> list[Changed]:
-        if self._journal.unlogged(session_id):
-            await self._refresh([session_id])
-            self._journal.forget(session_id, self._logs[session_id].changes)
-        return self._journal.unlogged(session_id)
+        self._logs = logs
 
     async def tracked(
         self, sessions: Sequence[str], uri: str | None = None, *, seal: bool = False
@@ -55,12 +58,12 @@ class Reviewer:
         members = set(sessions)
         tracked = []
         renames: dict[str, list[Tracked]] = {}
-        await self._refresh(sessions)
+        await self._logs.load(*sessions)
         for session_id in sessions:
             if seal:
                 self._capture.seal(session_id)
-            log, later = self._logs[session_id], self._journal.unlogged(session_id)
-            for change in (log.changes | {change.id: change for change in later}).values():
+            log = self._logs[session_id]
+            for change in log.changes.values():
                 root = Path(change.root)
                 if owner_of(self._paths, root) and not (root / ".git").exists():
                     continue  # a subagent's worktree that has been removed
@@ -110,6 +113,50 @@ class Reviewer:
         tracked = await self.tracked(sessions, seal=True)
         return await run_sync(plans.for_rewind, tracked, moment, self._store)
 
+    def record(self, flips: Sequence[Flip], timestamp: str) -> None:
+        """Give the parts that are done their new marks."""
+        parts: defaultdict[tuple[str, Mark], list[str]] = defaultdict(list)
+        for flip in flips:
+            for part in sorted(flip.done):
+                parts[flip.item.session_id, flip.chosen[part]].append(part)
+        for (session_id, mark), ids in parts.items():
+            self._logs.mark(session_id, Marked(timestamp=timestamp, mark=mark, parts=ids))
+
+    async def carry_out(self, root_id: str, review: Intent, flips: Sequence[Flip]) -> None:
+        """File by file: journal the write, make it, and record it. Call `finish` afterwards."""
+        for run in runs_of(flips):
+            await self.restorer.run(run, partial(self._intend, root_id, review, run))
+            self.record(run, review.timestamp)
+
+    async def recover(
+        self, root_id: str, sessions: Sequence[str]
+    ) -> tuple[Intent, list[Flip]] | None:
+        """Record the last write of a review that a crash interrupted, if it was made.
+
+        `sessions` is the root's whole tree. Gives the review and all that it did.
+        """
+        if (intent := self._journal.last_intent(root_id)) is None:
+            return None
+        if run := plans.flips_for(await self.tracked(sessions), intent.marks, self._store):
+            await self.restorer.check(run)
+            self.record(run, intent.timestamp)
+        tracked = await self.tracked(sessions)
+        history = (entry for item in tracked for entry in item.history)
+        marks = {part: m.mark for part, m in history if m.timestamp == intent.timestamp}
+        return intent, await run_sync(plans.flips_for, tracked, marks, self._store)
+
+    def finish(self, root_id: str) -> None:
+        if self._logs.flush():
+            self._journal.review_ended(root_id)
+
+    def _intend(self, root_id: str, review: Intent, run: Sequence[Flip]) -> None:
+        marks = {p: mark for f in run for p, mark in f.chosen.items() if p not in f.refused}
+        # Only the last intent is recovered, so the records of earlier ones must be on disk.
+        with suppress(OSError):
+            if self._logs.flush():
+                return self._journal.intend(root_id, review.model_copy(update={"marks": marks}))
+        raise Refusal(f"{self._paths.state_dir} has no room to record it; free some space")
+
     async def _present(self, path: Path) -> bytes | None:
         try:
             return await self._files.current(path)
@@ -118,18 +165,6 @@ class Reviewer:
 
     def _parts(self, tracked: Sequence[Tracked]) -> list[Parts]:
         return [parts_of(item.delta, self._store) for item in tracked]
-
-    async def _refresh(self, sessions: Sequence[str]) -> None:
-        for session_id in sessions:
-            if session_id not in self._logs:
-                self._logs[session_id] = ChangeLog(self._paths.log(session_id))
-        if stale := [log for log in map(self._logs.__getitem__, sessions) if not log.is_current()]:
-            await run_sync(_read_on, stale)
-
-
-def _read_on(logs: Sequence[ChangeLog]) -> None:
-    for log in logs:
-        log.refresh()
 
 
 def _names_of(uri: str) -> set[str]:

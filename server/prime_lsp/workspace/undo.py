@@ -2,7 +2,8 @@
 
 import os
 import stat
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from itertools import chain
 from pathlib import Path
 
@@ -33,31 +34,30 @@ class Restorer:
         self._store = store
         self._capture = capture
 
-    async def run(self, flips: Sequence[Flip]) -> None:
-        """Make the flips in order. A run of edits to one file is one write, and one undo step."""
-        runs: list[list[Flip]] = []
-        open_runs: dict[str | None, list[Flip]] = {}
-        for flip in flips:
-            delta = flip.item.delta
-            run = open_runs.get(delta.uri)
-            # A rename between two edits to one name makes them edits to different files.
-            if flip.is_edit and run and run[0].item.uri == flip.item.uri:
-                run.append(flip)
-                continue
-            runs.append([flip])
-            open_runs.pop(delta.uri, None)
-            open_runs.pop(delta.old_uri, None)
-            if flip.is_edit:
-                open_runs[delta.uri] = runs[-1]
-        for run in runs:
-            try:
-                await self._run(run)
-            except _AllOverlapped:
-                continue
-            except (PrimeError, OSError) as error:
-                for flip in run:
-                    flip.refused = dict.fromkeys(flip.chosen, reason_for(error))
-                    flip.lines = {}
+    async def run(self, run: list[Flip], before_write: Callable[[], None]) -> None:
+        """Make one of `runs_of`. `before_write` is called when it is known which parts are done."""
+        try:
+            await self._run(run, before_write)
+        except _AllOverlapped:
+            return
+        except (PrimeError, OSError) as error:
+            for flip in run:
+                flip.refused = dict.fromkeys(flip.chosen, reason_for(error))
+                flip.lines = {}
+
+    async def check(self, run: list[Flip]) -> None:
+        """After a crash: refuse the parts that the files do not show as made. Writes nothing."""
+        first, made = run[0], set()
+        source, target = first.versions
+        with suppress(_AllOverlapped, PrimeError, OSError):
+            if await self._is_written(run):
+                made = {part for flip in run for part in flip.chosen} - {first.parts.mode}
+            if first.parts.mode and source and target:
+                bits = source.mode ^ target.mode
+                if first.item.path.stat().st_mode & bits == target.mode & bits:
+                    made.add(first.parts.mode)
+        for flip in run:
+            flip.refused = dict.fromkeys(flip.chosen.keys() - made, "it was interrupted")
 
     async def replace(
         self, path: Path, source: Version | None, target: Version | None, author: Author | None
@@ -110,13 +110,34 @@ class Restorer:
             raise Refusal("its content is no longer in the store")
         return data
 
-    async def _run(self, run: list[Flip]) -> None:
+    async def _is_written(self, run: list[Flip]) -> bool:
+        flip = run[0]
+        path, old_uri = flip.item.path, flip.item.delta.old_uri
+        if old_uri:
+            return not os.path.lexists(path_of(old_uri) if flip.apply else path)
+        if flip.parts.whole in flip.chosen:
+            found = lstat(path)
+            return (read_exactly(path, found) if found else None) == self.content(flip.versions[1])
+        if flip.chosen.keys() & flip.parts.hunks:
+            present = await self.files.current(path)
+            return self._edit(run, present) == present
+        return False
+
+    async def _run(self, run: list[Flip], before_write: Callable[[], None]) -> None:
+        def edit(data: bytes | None) -> bytes | None:
+            edited = self._edit(run, data)
+            before_write()
+            return edited
+
         flip = run[0]
         delta, (source, target) = flip.item.delta, flip.versions
         path = flip.item.path
         if flip.parts.obstacle:
             raise Refusal(flip.parts.obstacle)
         check_route(path, link_expected=any(v and v.is_link for v in flip.versions))
+        has_hunks = flip.chosen.keys() & flip.parts.hunks
+        if not has_hunks:
+            before_write()
         if delta.old_uri:
             old = path_of(delta.old_uri)
             check_route(old, link_expected=False)
@@ -124,8 +145,8 @@ class Restorer:
             flip.item.is_undone = not flip.apply
         elif flip.parts.whole in flip.chosen:
             await self.replace(path, source, target, None)
-        elif flip.chosen.keys() & flip.parts.hunks:
-            written = await self.files.rewrite(path, lambda data: self._edit(run, data), None)
+        elif has_hunks:
+            written = await self.files.rewrite(path, edit, None)
             if target and written.before is None:
                 await self.set_mode(path, target.mode)
         if flip.parts.mode in flip.chosen and source and target:
@@ -195,6 +216,25 @@ class Restorer:
         flip.refused = {parts.hunks[i]: "those lines have been edited since" for i in overlapped}
         is_gone = target is None and not overlapped and not text.removeprefix(BOM)
         return None if is_gone else encode(text)
+
+
+def runs_of(flips: Sequence[Flip]) -> list[list[Flip]]:
+    """The flips in order. A run of edits to one file is one write, and one undo step."""
+    runs: list[list[Flip]] = []
+    open_runs: dict[str | None, list[Flip]] = {}
+    for flip in flips:
+        delta = flip.item.delta
+        run = open_runs.get(delta.uri)
+        # A rename between two edits to one name makes them edits to different files.
+        if flip.is_edit and run and run[0].item.uri == flip.item.uri:
+            run.append(flip)
+            continue
+        runs.append([flip])
+        open_runs.pop(delta.uri, None)
+        open_runs.pop(delta.old_uri, None)
+        if flip.is_edit:
+            open_runs[delta.uri] = runs[-1]
+    return runs
 
 
 def reason_for(error: PrimeError | OSError) -> str:

@@ -93,7 +93,7 @@ class Autonomous(Feature):
         elif self._standing:
             info.status.append("Autonomous: from the next prompt")
 
-    def reminder(self) -> str:
+    async def reminder(self) -> str:
         return _briefing(self._run.options) if self._run else ""
 
     async def check_prompt(self, prompt: PromptDraft) -> None:

@@ -1,4 +1,4 @@
-"""Capture around each cell, and the record of changes and reviews in the log."""
+"""Capture around each cell, and telling the agent what it changed. The daemon keeps the records."""
 
 from pathlib import Path
 
@@ -7,32 +7,31 @@ from prime_lsp.agent.feature import Feature
 from prime_lsp.agent.hooks import PromptDraft
 from prime_lsp.agent.turn_state import TurnPhase
 from prime_lsp.kernel.policy import audit_journal
-from prime_lsp.protocol.base import Nothing, SessionParams
+from prime_lsp.protocol.base import SessionParams
 from prime_lsp.protocol.capture import (
     BEGIN,
     COLLECT,
     END,
+    OWN_FILES,
     PREPARE,
     REWIND,
     TOKEN,
     TOUCHED,
-    Captured,
     CellParams,
-    Changed,
-    Delta,
+    EndParams,
     Limits,
-    RecordParams,
     SinceParams,
     WorkspaceParams,
 )
 from prime_lsp.protocol.changes import Reviewed
-from prime_lsp.protocol.log import Queued
-from prime_lsp.protocol.messages import Text
+from prime_lsp.protocol.log import CustomMessage, MessageEntry, Queued
+from prime_lsp.protocol.messages import Text, ToolResultMessage
 from prime_lsp.protocol.unattended import RunResult
 from prime_lsp.text.decoding import printable
 from prime_lsp.workspace.wording import cell_summary, listing, short_name
 
 _MOST_REMEMBERED = 40
+_ORIGIN = "prime.changes"
 
 
 class ChangesFeature(Feature):
@@ -51,11 +50,12 @@ class ChangesFeature(Feature):
         if not self._was_cut_short:
             return
         agent = self.agent
-        captured = await agent.shared.workspace.call(COLLECT, SessionParams(session_id=agent.id))
+        params = SinceParams(session_id=agent.id, moment=self._reported_until())
+        captured = await agent.shared.workspace.call(COLLECT, params)
         self._was_cut_short = False
-        if deltas := self._log(captured):
+        if deltas := captured.deltas:
             text = f"[Before the interruption]\n{cell_summary(deltas, agent.cwd)}"
-            agent.inbox.deliver_at_once(Queued(origin="prime.changes", content=[Text(text=text)]))
+            agent.inbox.deliver_at_once(Queued(origin=_ORIGIN, content=[Text(text=text)]))
 
     async def before_cell(self, cell: Cell) -> None:
         agent = self.agent
@@ -76,8 +76,9 @@ class ChangesFeature(Feature):
     async def after_cell(self, cell: Cell) -> None:
         if self._cell is None:
             return
-        captured = await self.agent.shared.workspace.call(END, self._cell)
-        if deltas := self._log(captured):
+        params = EndParams(**dict(self._cell), reported_until=self._reported_until())
+        captured = await self.agent.shared.workspace.call(END, params)
+        if deltas := captured.deltas:
             cell.files += dict.fromkeys(printable(str(delta.path)) for delta in deltas)
             cell.notes.append(f"[{cell_summary(deltas, self.agent.cwd)}]")
         gaps = [gap for gap in captured.gaps if gap not in self._gaps_told]
@@ -86,10 +87,10 @@ class ChangesFeature(Feature):
             cell.notes.append(f"[{remark}]")
             self.agent.notify(remark)
 
-    def reminder(self) -> str:
-        changes = reversed(self.agent.log.records(Changed))
-        paths = (delta.path for change in changes for delta in change.deltas if not delta.doubt)
-        names = listing((short_name(path, self.agent.cwd) for path in paths), _MOST_REMEMBERED)
+    async def reminder(self) -> str:
+        agent = self.agent
+        own = await agent.shared.workspace.call(OWN_FILES, SessionParams(session_id=agent.id))
+        names = listing((short_name(Path(path), agent.cwd) for path in own.paths), _MOST_REMEMBERED)
         return names and f"Files that you have changed, the latest first: {names}"
 
     async def report(self, result: RunResult, since: str) -> None:
@@ -104,23 +105,22 @@ class ChangesFeature(Feature):
     async def rewind(self, to_entry: str | None) -> Reviewed:
         """Put the work of this agent and its descendants as it was when that entry was written.
 
-        None is the start of the session. This appends records, so move the leaf afterwards.
+        None is the start of the session.
         """
         moment = self.agent.log.by_id[to_entry].timestamp if to_entry else ""
         params = SinceParams(session_id=self.agent.id, moment=moment)
         return await self.agent.shared.workspace.call(REWIND, params)
 
-    async def record(self, params: RecordParams) -> Nothing:
-        if params.marked:
-            self.agent.log.record(params.marked)
-        if params.message:
-            self.agent.turn.post(params.message)
-        return Nothing()
-
-    def _log(self, captured: Captured) -> list[Delta]:
-        for change in captured.changes:
-            self.agent.log.record(change)
-        return [delta for change in captured.changes for delta in change.deltas]
+    def _reported_until(self) -> str:
+        """When the agent last got a cell's own result, or a summary of an interrupted one."""
+        for entry in reversed(self.agent.log.entries):
+            match entry:
+                case MessageEntry(message=ToolResultMessage(details=details)):
+                    if details and details.duration_ms is not None:
+                        return entry.timestamp
+                case CustomMessage() if entry.custom_type == _ORIGIN:
+                    return entry.timestamp
+        return ""
 
     def _limits(self) -> Limits:
         settings = self.agent.config.changes

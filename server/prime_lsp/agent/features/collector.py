@@ -54,7 +54,7 @@ class Collector(Feature):
         if self._words is not None:
             self._words.update(_WORD.findall(cell.code))
 
-    def reminder(self) -> str:
+    async def reminder(self) -> str:
         saved = {name: None for past in self.agent.log.records(Collected) for name in past.saved}
         if names := ", ".join(list(saved)[-_MOST_LISTED:]):
             return f"Variables that were moved to disk, for `await compact.restore(name)`: {names}"

@@ -169,8 +169,9 @@ class Compactor(Feature):
             notes = await summarise(agent, "compaction", cut.covered, earlier, instructions)
         finally:
             agent.turn.set_activity(activity)
+        word_for_word = await self._word_for_word(cut.covered[-1].id, window)
         fields = {
-            "summary": "\n\n".join([notes, *self._word_for_word(cut.covered[-1].id, window)]),
+            "summary": "\n\n".join([notes, *word_for_word]),
             # With nothing to keep, it still keeps what arrived while the summary was written.
             "first_kept_entry_id": cut.first_kept_id or log.entries[written].id,
             "tokens_before": before,
@@ -180,7 +181,7 @@ class Compactor(Feature):
         self.recount()
         self._collector.start(notes)
 
-    def _word_for_word(self, last_covered: str, window: int) -> list[str]:
+    async def _word_for_word(self, last_covered: str, window: int) -> list[str]:
         room = min(_MOST_QUOTED_TOKENS, window // 12) * BYTES_PER_TOKEN
         sections = []
         if quotes := standing_instructions(self.agent.log, last_covered, room):
@@ -189,7 +190,7 @@ class Compactor(Feature):
                 "## The user's earlier words\n"
                 f"Rules among them still hold; requests may have been met.\n{quoted}"
             )
-        reminders = [text for remind in self.agent.hooks.reminder if (text := remind())]
+        reminders = [text for remind in self.agent.hooks.reminder if (text := await remind())]
         lookup = "`history.search(regex)` finds anything that this summary leaves out."
         return [*sections, "## Where things stand\n" + "\n\n".join([*reminders, lookup])]
 

@@ -47,7 +47,7 @@ class Goals(Feature):
             status = "" if goal.status == "active" else f" ({goal.status})"
             info.status.append(f"Goal{status}: {headline(goal.objective)}")
 
-    def reminder(self) -> str:
+    async def reminder(self) -> str:
         return f"Your goal:\n{_briefing(self._current().objective)}" if self.is_active else ""
 
     async def check_prompt(self, prompt: PromptDraft) -> None:

@@ -70,7 +70,7 @@ class Heartbeats(Feature):
         info.status += [f"{HEARTBEAT_STATUS}{heartbeat}" for heartbeat in self._all.values()]
         info.wake_at = self._next_due()
 
-    def reminder(self) -> str:
+    async def reminder(self) -> str:
         return "\n".join(f"Heartbeat {heartbeat}" for heartbeat in self._all.values())
 
     def is_unattended(self) -> bool:

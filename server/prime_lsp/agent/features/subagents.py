@@ -62,7 +62,7 @@ class Subagents(Feature):
         instructions = assignment.instructions if assignment else ""
         return instructions and f"# Your role\n\n{instructions}"
 
-    def reminder(self) -> str:
+    async def reminder(self) -> str:
         parts = []
         if assignment := self.agent.log.last(Assignment):
             parts.append(f"Your task, from your parent:\n{assignment.task}")

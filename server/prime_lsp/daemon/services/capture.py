@@ -1,4 +1,4 @@
-"""Workers say when their cells begin and end, and are given the changes to log."""
+"""Workers say when their cells begin and end, and are told what the cells changed."""
 
 import logging
 import secrets
@@ -14,14 +14,24 @@ from prime_lsp.daemon.caller import Caller
 from prime_lsp.daemon.roster import Roster
 from prime_lsp.protocol.agents import AgentInfo
 from prime_lsp.protocol.base import Nothing, SessionParams
-from prime_lsp.protocol.capture import Captured, CellParams, Token, WorkspaceParams
+from prime_lsp.protocol.capture import (
+    Captured,
+    CellParams,
+    EndParams,
+    SinceParams,
+    Token,
+    Touched,
+    WorkspaceParams,
+)
 from prime_lsp.protocol.errors import PrimeError
 from prime_lsp.protocol.events import ChangedEvent
 from prime_lsp.settings.config import ChangesSettings
 from prime_lsp.settings.errors import SettingsError
 from prime_lsp.settings.loading import load_config
 from prime_lsp.settings.paths import Paths
+from prime_lsp.text.decoding import printable
 from prime_lsp.workspace.capture import Capture
+from prime_lsp.workspace.change_log import ChangeLogs
 from prime_lsp.workspace.files import Files
 from prime_lsp.workspace.journal import Journal
 from prime_lsp.workspace.reads import Reads
@@ -45,12 +55,14 @@ class CaptureService:
 
     def __post_init__(self) -> None:
         files, journal = self._files, Journal(self._paths)
+        logs = self._logs = ChangeLogs(self._paths)
         self._settings = ChangesSettings()
         self._unannounced: set[str] = set()
         self._is_awaiting_room = False
         self.workspaces = Workspaces(self._paths, self.settings, self._tasks)
-        self.capture = Capture(self.workspaces, files, journal, self.announce)
-        self.reviewer = Reviewer(self._paths, files, self.workspaces.store, self.capture, journal)
+        self.capture = Capture(self.workspaces, files, logs, journal, self.announce)
+        store = self.workspaces.store
+        self.reviewer = Reviewer(self._paths, files, store, self.capture, logs, journal)
 
     def settings(self) -> ChangesSettings:
         """The user's own, as the store is no one project's. While they are broken, the last."""
@@ -85,15 +97,19 @@ class CaptureService:
             self._flush()
         return Nothing()
 
-    async def end(self, params: CellParams, caller: Caller) -> Captured:
-        captured = await self.collect(params, caller)
+    async def end(self, params: EndParams, caller: Caller) -> Captured:
+        captured = await self._end(params.session_id, params.reported_until, params.entry_id)
         captured.gaps = self.workspaces.start(params.cwd, params.limits).gaps()
         return captured
 
-    async def collect(self, params: SessionParams, caller: Caller) -> Captured:
-        problems = await self.capture.end(params.session_id)
-        self._reads.cell_ended(params.session_id)
-        return Captured(changes=await self.reviewer.unlogged(params.session_id), problems=problems)
+    async def collect(self, params: SinceParams, caller: Caller) -> Captured:
+        return await self._end(params.session_id, params.moment, None)
+
+    async def own_files(self, params: SessionParams, caller: Caller) -> Touched:
+        await self._logs.load(params.session_id)
+        changes = reversed(self._logs[params.session_id].changes.values())
+        paths = (delta.path for change in changes for delta in change.deltas if not delta.doubt)
+        return Touched(paths=[printable(str(path)) for path in dict.fromkeys(paths)])
 
     async def token(self, params: WorkspaceParams, caller: Caller) -> Token:
         workspace = await self.workspaces.ready(params.cwd, params.limits)
@@ -114,6 +130,15 @@ class CaptureService:
                 f"{path} was changed, but {self._paths.state_dir} has no room for the record "
                 "that undo needs; do not repeat the change, and ask the user to free some space."
             )
+
+    async def _end(self, session_id: str, since: str, entry_id: str | None) -> Captured:
+        """Gives the changes of that cell, and any others since, such as a background task's."""
+        problems = await self.capture.end(session_id)
+        self._reads.cell_ended(session_id)
+        await self._logs.load(session_id)
+        changes = self._logs[session_id].changes.values()
+        new = (c for c in changes if c.entry_id == entry_id or c.timestamp > since)
+        return Captured(deltas=[delta for c in new for delta in c.deltas], problems=problems)
 
     def _flush(self) -> bool:
         is_flushed = self.capture.flush()
