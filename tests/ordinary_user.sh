@@ -8,7 +8,7 @@ rerun_as_ordinary_user() {
   id "$user" &>/dev/null || useradd --create-home --shell /bin/bash "$user"
   home=$(getent passwd "$user" | cut -d: -f6)
   copy=$home/checkout-$(pwd -P | cksum | cut -d' ' -f1)
-  rsync --archive --delete --chown "$user:" --exclude /.git --filter ':- .gitignore' ./ "$copy"
+  rsync --archive --delete --chown "$user:" --exclude /.git --filter ':-p .gitignore' ./ "$copy"
   path=$(tr : '\n' <<<"$PATH" | grep -v -e "^$HOME/" -e "^$PWD/" | paste -sd:)
   echo "Running as $user in $copy" >&2
   cd "$copy"

@@ -1,5 +1,6 @@
 // The server's requests about open files, which keep edits, the disk and unsaved text in step.
-import { readFile, stat, utimes } from "node:fs/promises";
+import { statSync } from "node:fs";
+import { readFile, utimes } from "node:fs/promises";
 import * as vscode from "vscode";
 import type { Acted } from "../protocol";
 import { background, own } from "../registry";
@@ -36,19 +37,20 @@ class MergedVersions {
   constructor(private readonly state: vscode.Memento) {}
 
   async accept(uri: vscode.Uri): Promise<void> {
-    const { mtimeMs } = await stat(uri.fsPath);
-    await this.state.update(`merged:${uri.fsPath}`, mtimeMs);
+    const found = statSync(uri.fsPath, { throwIfNoEntry: false });
+    await this.state.update(`merged:${uri.fsPath}`, found?.mtimeMs);
   }
 
   async prepareSave({ fsPath }: vscode.Uri): Promise<void> {
     const accepted = this.state.get<number>(`merged:${fsPath}`);
     if (accepted === undefined) return;
-    const { atime, mtime, mtimeMs } = await stat(fsPath);
-    // Someone else has written it since, so the warning is deserved.
-    if (mtimeMs !== accepted) return;
+    const found = statSync(fsPath, { throwIfNoEntry: false });
+    // Someone else has written or removed it since, so any warning is deserved.
+    if (found?.mtimeMs !== accepted) return;
+    const { atime, mtime } = found;
     await utimes(fsPath, atime, 1);
     const restoreIfUnsaved = async () => {
-      if ((await stat(fsPath)).mtimeMs !== 1000) return;
+      if (statSync(fsPath, { throwIfNoEntry: false })?.mtimeMs !== 1000) return;
       await utimes(fsPath, atime, mtime);
       await this.accept(vscode.Uri.file(fsPath));
     };
