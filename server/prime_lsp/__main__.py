@@ -7,7 +7,7 @@ from prime_lsp.settings.installation import ignore_python_path
 
 def main() -> int:
     ignore_python_path()
-    from prime_lsp.cli import main as command
+    from prime_lsp.frontends.cli import main as command
 
     return command.main()
 

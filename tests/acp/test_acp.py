@@ -446,5 +446,5 @@ def test_no_other_command_imports_it(warm, model, arguments):
     done = warm.run(*arguments, env={"PYTHONPROFILEIMPORTTIME": "1"})
     modules = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert done.returncode == 0
-    assert "prime_lsp.cli.main" in modules
-    assert not modules & {"acp", "prime_lsp.acp"}
+    assert "prime_lsp.frontends.cli.main" in modules
+    assert not modules & {"acp", "prime_lsp.frontends.acp"}

@@ -3,7 +3,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from prime_lsp.agent.schedule import Schedule, split_line
+from prime_lsp.features.heartbeats.schedule import Schedule, split_line
 from prime_lsp.protocol.errors import PrimeError
 from support.model import Hold, cell
 from support.waiting import wait_for

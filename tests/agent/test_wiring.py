@@ -9,11 +9,11 @@ import pytest
 from prime_lsp.agent.family import Family
 from prime_lsp.agent.shared import Shared
 from prime_lsp.kernel.kernel import Kernel
-from prime_lsp.models.gateway import Gateway
-from prime_lsp.protocol.environment import Environment
-from prime_lsp.protocol.log import Header, Queued
-from prime_lsp.protocol.messages import Text
-from prime_lsp.protocol.table import COMMANDS
+from prime_lsp.llm.gateway import Gateway
+from prime_lsp.protocol.internal.environment import Environment
+from prime_lsp.protocol.public.table import COMMANDS
+from prime_lsp.protocol.stored.log import Header, Queued
+from prime_lsp.protocol.stored.messages import Text
 from prime_lsp.sessions.log import new_session_id
 from prime_lsp.sessions.transcript import last_answer
 from prime_lsp.settings.loading import load_config

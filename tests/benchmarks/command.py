@@ -16,7 +16,7 @@ import psutil
 
 from benchmarks.figures import Figure, installation, seconds
 from benchmarks.kernel import stock_kernel
-from prime_lsp.client import ahead
+from prime_lsp.client import fast_start
 from prime_lsp.settings.paths import Paths
 from support import logs
 from support.model import Hold, Reply, Tokens, cell
@@ -145,10 +145,10 @@ def _listing(prime, count):
 
 def _answer_ms(prime):
     def list_them():
-        ahead.send(link, "prime.agents", {})
+        fast_start.send(link, "prime.agents", {})
         assert frames.readline().count(b"sessionId") > 1
 
-    with ahead.greet(Paths(prime.home, prime.home)) as link, link.makefile("rb") as frames:
+    with fast_start.greet(Paths(prime.home, prime.home)) as link, link.makefile("rb") as frames:
         return statistics.median(seconds(list_them) for _ in range(RUNS)) * 1000
 
 

@@ -11,7 +11,7 @@ from statistics import median
 import anyio
 
 from benchmarks.figures import Figure
-from prime_lsp.models.gateway import preload
+from prime_lsp.llm.gateway import preload
 from support.model import ModelServer, cell
 from support.model_lab import APIS, Lab, answered, user
 

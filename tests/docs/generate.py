@@ -49,8 +49,8 @@ def default_of(field):
 
 
 def protocol():
-    commands = importlib.import_module("prime_lsp.protocol.table")
-    event_union, _ = get_args(importlib.import_module("prime_lsp.protocol.events").Event)
+    commands = importlib.import_module("prime_lsp.protocol.public.table")
+    event_union, _ = get_args(importlib.import_module("prime_lsp.protocol.public.events").Event)
     models = {}
 
     def link(model):

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from prime_lsp.cli.demo import project as demo
+from prime_lsp.frontends.cli.demo import project as demo
 from support.manual import examples, pages_with
 from support.model import cell
 from support.programs import REPOSITORY

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 import prime_lsp.worker.app  # noqa: F401 - it imports every kind of record
-from prime_lsp.protocol.log import Custom, LogEntry, Record
+from prime_lsp.protocol.stored.log import Custom, LogEntry, Record
 from prime_lsp.sessions.log import SessionLog, record_in
 from support.logs import next_request
 

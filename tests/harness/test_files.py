@@ -83,7 +83,7 @@ def test_a_corrupt_file_is_named_with_its_cause_and_never_overwritten(harness, c
     [problem] = listing.problems
     assert problem.startswith(str(file)) and cause in problem
     for action in ("create", "update", "delete"):
-        with pytest.raises(PrimeError, match="mend or remove it"):
+        with pytest.raises(PrimeError, match="fix or remove it"):
             draw_up(
                 harness, "project", Edit(action=action, kind="skill", id="release", content="x")
             )

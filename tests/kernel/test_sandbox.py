@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from prime_lsp.kernel.policy import Rights
-from prime_lsp.kernel.sandbox import sandbox_exec_command
+from prime_lsp.kernel.sandbox.policy import Rights
+from prime_lsp.kernel.sandbox.rules import sandbox_exec_command
 
 
 @pytest.mark.quick

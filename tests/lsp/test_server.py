@@ -5,7 +5,7 @@ import signal
 
 import pytest
 
-from prime_lsp.protocol.table import COMMANDS
+from prime_lsp.protocol.public.table import COMMANDS
 from support.editor import Editor
 from support.lsp import LspError
 from support.model import Hold, Reply, cell

@@ -2,8 +2,8 @@
 
 import pytest
 
-from prime_lsp.models.errors import ModelError
-from prime_lsp.protocol.messages import text_of
+from prime_lsp.llm.errors import ModelError
+from prime_lsp.protocol.stored.messages import text_of
 from support.model import Stream
 from support.model_lab import answered, call_chunk, chat, chunk, codes
 

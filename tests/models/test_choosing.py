@@ -2,7 +2,7 @@
 
 import pytest
 
-from prime_lsp.models.errors import ContextOverflow, ModelError
+from prime_lsp.llm.errors import ContextOverflow, ModelError
 from support.model import ModelServer, Reply, Tokens
 from support.model_lab import KEY
 

@@ -4,8 +4,8 @@ import subprocess
 
 import pytest
 
-from prime_lsp.models.errors import ModelError
-from prime_lsp.protocol.messages import text_of
+from prime_lsp.llm.errors import ModelError
+from prime_lsp.protocol.stored.messages import text_of
 from support.model import ModelServer
 from support.programs import program
 

@@ -9,8 +9,8 @@ from email.utils import formatdate
 import anyio
 import pytest
 
-from prime_lsp.models.errors import ContextOverflow, ModelError
-from prime_lsp.protocol.messages import text_of
+from prime_lsp.llm.errors import ContextOverflow, ModelError
+from prime_lsp.protocol.stored.messages import text_of
 from support.model import Drop, Failure, ModelServer, Reply, cell
 from support.model_lab import IMAGE, KEY, answered, chat, codes, refusal, user
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from prime_lsp.protocol.messages import text_of
+from prime_lsp.protocol.stored.messages import text_of
 from support.model import Hold, Reply, cells
 from support.model_lab import APIS, answered, codes
 

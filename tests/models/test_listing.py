@@ -6,7 +6,7 @@ import psutil
 import pytest
 
 from prime_lsp.client.daemon import DaemonClient
-from prime_lsp.protocol.model_setup import CHECK_MODEL, CheckModelParams
+from prime_lsp.protocol.internal.daemon import CHECK_MODEL, CheckModelParams
 from prime_lsp.settings.paths import Paths
 from support.model import Failure
 

@@ -3,8 +3,8 @@
 import psutil
 import pytest
 
-from prime_lsp.models.errors import ContextOverflow
-from prime_lsp.protocol.messages import text_of
+from prime_lsp.llm.errors import ContextOverflow
+from prime_lsp.protocol.stored.messages import text_of
 from support.model import cell
 from support.model_lab import APIS, IMAGE, answered, user
 from support.model_servers import LLAMA_ARGUMENTS, WINDOW, llama_server, ollama

@@ -5,9 +5,9 @@ import json
 
 import pytest
 
-from prime_lsp.models.catalog import HOSTED, ROWS
-from prime_lsp.models.errors import ContextOverflow
-from prime_lsp.protocol.messages import AssistantMessage, Image, ToolCall
+from prime_lsp.llm.errors import ContextOverflow
+from prime_lsp.llm.providers.catalog import HOSTED, ROWS
+from prime_lsp.protocol.stored.messages import AssistantMessage, Image, ToolCall
 from support.cells import PIXEL
 from support.model import Reply, Stream, Tokens, cell, cells
 from support.model_lab import (

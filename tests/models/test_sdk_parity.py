@@ -8,7 +8,7 @@ from types import UnionType
 import pytest
 import typing_extensions
 
-from prime_lsp.protocol.messages import text_of
+from prime_lsp.protocol.stored.messages import text_of
 from support.model import Reply, Stream, Tokens, cells
 from support.model_lab import APIS, IMAGE, answered, user
 from support.model_wires import WIRES

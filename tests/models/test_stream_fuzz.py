@@ -6,8 +6,8 @@ from itertools import pairwise
 
 import pytest
 
-from prime_lsp.models.errors import ModelError
-from prime_lsp.protocol.messages import text_of
+from prime_lsp.llm.errors import ModelError
+from prime_lsp.protocol.stored.messages import text_of
 from support.model import Stream, Tokens, cells
 from support.model_lab import APIS, answered, codes
 from support.model_wires import WIRES

@@ -2,8 +2,8 @@
 
 import pytest
 
-from prime_lsp.models.errors import ModelError
-from prime_lsp.protocol.messages import text_of
+from prime_lsp.llm.errors import ModelError
+from prime_lsp.protocol.stored.messages import text_of
 from support.model import Failure, Reply, Stream, Tokens, cell, cells
 from support.model_lab import APIS, codes
 from support.model_wires import messages_events, responses_events

@@ -138,7 +138,7 @@ def test_a_full_disk_gives_a_clear_error_and_leaves_the_log_valid(warm):
     before = path.read_bytes()
     script = f"""
 import pathlib, resource
-from prime_lsp.protocol.log import Notice
+from prime_lsp.protocol.stored.log import Notice
 from prime_lsp.sessions.log import SessionLog
 log = SessionLog.open(pathlib.Path({str(path)!r}))
 resource.setrlimit(resource.RLIMIT_FSIZE, ({len(before) + 30}, -1))

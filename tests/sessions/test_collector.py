@@ -126,7 +126,7 @@ def test_a_collector_that_fails_drops_nothing(warm, reply):
 def test_sizes_are_close_to_what_was_allocated(warm):
     (ratios,) = warm.cells(
         "import tracemalloc, dataclasses, numpy\n"
-        "from prime_lsp.runtime.sizes import size_of\n"
+        "from prime_lsp.runtime.snapshots.sizes import size_of\n"
         "@dataclasses.dataclass\nclass Row:\n    name: str\n    scores: list\n"
         "for make in (\n"
         "    lambda: [{'id': n + 999, 'name': f'row {n}'} for n in range(20_000)],\n"

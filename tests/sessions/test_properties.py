@@ -7,14 +7,14 @@ import re
 import pytest
 
 from prime_lsp.protocol.errors import PrimeError
-from prime_lsp.protocol.log import Compaction, CustomMessage, Header, MessageEntry, Notice
-from prime_lsp.protocol.messages import (
+from prime_lsp.protocol.stored.log import Compaction, CustomMessage, Header, MessageEntry, Notice
+from prime_lsp.protocol.stored.messages import (
     AssistantMessage,
     ToolCall,
     ToolResultMessage,
     UserMessage,
 )
-from prime_lsp.sessions import cutting
+from prime_lsp.sessions import compaction_point
 from prime_lsp.sessions.context import Conversation, build
 from prime_lsp.sessions.export import as_html, as_markdown
 from prime_lsp.sessions.importing import import_log
@@ -83,7 +83,7 @@ def test_any_appends_moves_compactions_and_crashes_give_a_valid_request(tmp_path
             case "move":
                 log.append_under(rng.choice([None, *log.by_id]), random_entry(rng, calls))
             case "compact":
-                if cut := cutting.cut(log, rng.randrange(400), rng.randrange(400)):
+                if cut := compaction_point.cut(log, rng.randrange(400), rng.randrange(400)):
                     log.append(Compaction(summary="gist", first_kept_entry_id=cut.first_kept_id))
                     said = [e.message for e in cut.covered if isinstance(e, MessageEntry)]
                     covered = {c.id for m in said for c in getattr(m, "calls", [])}

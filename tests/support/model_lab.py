@@ -6,15 +6,15 @@ import json
 
 import anyio
 
-from prime_lsp.models.gateway import Gateway
-from prime_lsp.protocol.messages import (
+from prime_lsp.llm.gateway import Gateway
+from prime_lsp.protocol.public.models import ModelRequest
+from prime_lsp.protocol.stored.messages import (
     AssistantMessage,
     Image,
     Text,
     ToolResultMessage,
     UserMessage,
 )
-from prime_lsp.protocol.models import ModelRequest
 from prime_lsp.settings.config import Config
 from prime_lsp.settings.paths import Paths
 from support.cells import PIXEL

@@ -1,8 +1,8 @@
 import pytest
 from rich.cells import cell_len
 
-from prime_lsp.tui import drawing
-from prime_lsp.tui.sheet import Block, Sheet
+from prime_lsp.frontends.tui import drawing
+from prime_lsp.frontends.tui.sheet import Block, Sheet
 
 pytestmark = pytest.mark.quick
 

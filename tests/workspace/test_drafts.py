@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from prime_lsp.protocol.capture import Delta, Version
-from prime_lsp.workspace.drafts import Draft
+from prime_lsp.protocol.internal.capture import Delta, Version
+from prime_lsp.workspace.capture.drafts import Draft
 
 pytestmark = pytest.mark.quick
 
@@ -15,7 +15,7 @@ URI = "file:///project/a.txt"
 
 @pytest.fixture(autouse=True)
 def _no_time_passes(monkeypatch):
-    monkeypatch.setattr("prime_lsp.workspace.drafts._SAVE_REPORT_SECONDS", float("inf"))
+    monkeypatch.setattr("prime_lsp.workspace.capture.drafts._SAVE_REPORT_SECONDS", float("inf"))
 
 
 def version(letter):

@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from prime_lsp.workspace.hunks import Patch
+from prime_lsp.workspace.history.hunks import Patch
 
 pytestmark = pytest.mark.quick
 

@@ -5,10 +5,10 @@ from contextlib import suppress
 
 import pytest
 
-from prime_lsp.protocol.capture import Limits
-from prime_lsp.workspace.ledger import Ledger
-from prime_lsp.workspace.store import Store
-from prime_lsp.workspace.watcher import Watcher
+from prime_lsp.protocol.internal.capture import Limits
+from prime_lsp.workspace.capture.file_index import Ledger
+from prime_lsp.workspace.capture.watcher import Watcher
+from prime_lsp.workspace.history.store import Store
 from support.changes import contents
 
 

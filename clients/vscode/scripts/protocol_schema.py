@@ -56,8 +56,8 @@ def signatures(table: dict[str, Any]) -> Schema:
 def protocol() -> Schema:
     # Models copy this when they are defined. The server leaves it off, since it reads the source.
     Model.model_config["use_attribute_docstrings"] = True
-    table = importlib.import_module("prime_lsp.protocol.table")
-    event_union, _ = get_args(importlib.import_module("prime_lsp.protocol.events").Event)
+    table = importlib.import_module("prime_lsp.protocol.public.table")
+    event_union, _ = get_args(importlib.import_module("prime_lsp.protocol.public.events").Event)
     events = get_args(event_union)
     commands, requests = table.COMMANDS.values(), table.EDITOR_REQUESTS.values()
     written = [c.params for c in commands] + [r.result for r in requests]

@@ -1,1 +1,1 @@
-"""The loop, the inbox, the family, and the features that the loop consults."""
+"""The core of an agent: its loop, turn, inbox, rights and family. It imports no feature."""

@@ -21,11 +21,11 @@ from prime_lsp.agent.rights import Rights
 from prime_lsp.agent.shared import Relations, Shared
 from prime_lsp.agent.turn_state import TurnState
 from prime_lsp.agent.vitals import Vitals
-from prime_lsp.protocol.agents import AgentInfo, AgentState, QueuedPrompt
 from prime_lsp.protocol.command import Command, P, R
 from prime_lsp.protocol.errors import PrimeError, explain_invalid
-from prime_lsp.protocol.log import Notice, Queued, TurnEnded
-from prime_lsp.protocol.messages import Text, text_of
+from prime_lsp.protocol.public.agents import AgentInfo, AgentState, QueuedPrompt
+from prime_lsp.protocol.stored.log import Notice, Queued, TurnEnded
+from prime_lsp.protocol.stored.messages import Text, text_of
 from prime_lsp.sessions.context import Conversation
 from prime_lsp.sessions.log import SessionLog
 from prime_lsp.settings.config import Config

@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field
 
 from prime_lsp.kernel.kernel import CellOutcome
-from prime_lsp.protocol.log import MessageEntry, new_entry_id
-from prime_lsp.protocol.messages import (
+from prime_lsp.protocol.stored.log import MessageEntry, new_entry_id
+from prime_lsp.protocol.stored.messages import (
     AssistantMessage,
     CellDetails,
     CellStatus,

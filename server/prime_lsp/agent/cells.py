@@ -8,12 +8,8 @@ from prime_lsp.agent.agent import Agent
 from prime_lsp.agent.cell_results import Cell, result_entry
 from prime_lsp.protocol.base import timestamp
 from prime_lsp.protocol.errors import PrimeError
-from prime_lsp.protocol.events import Entry
-from prime_lsp.protocol.messages import (
-    TOOL_NAME,
-    CellStatus,
-    ToolCall,
-)
+from prime_lsp.protocol.public.events import Entry
+from prime_lsp.protocol.stored.messages import TOOL_NAME, CellStatus, ToolCall
 from prime_lsp.sessions.transcript import cell_title
 
 

@@ -1,7 +1,7 @@
 """Replies that neither answer nor run a cell: what the model is told, and when to give up."""
 
-from prime_lsp.models.errors import ModelError
-from prime_lsp.protocol.messages import AssistantMessage, Text, text_of
+from prime_lsp.llm.errors import ModelError
+from prime_lsp.protocol.stored.messages import AssistantMessage, Text, text_of
 
 _MOST_ATTEMPTS = 3
 # Each of these costs the whole output limit.

@@ -13,10 +13,10 @@ from prime_lsp.agent.member import Member
 from prime_lsp.agent.rights import chosen_in, effective_mode
 from prime_lsp.agent.shared import Shared
 from prime_lsp.agent.turn_state import ABORTED
-from prime_lsp.protocol.agents import Totals
 from prime_lsp.protocol.base import Permissions
 from prime_lsp.protocol.errors import LimitReached, PrimeError
-from prime_lsp.protocol.log import Header, TurnEnded
+from prime_lsp.protocol.public.agents import Totals
+from prime_lsp.protocol.stored.log import Header, TurnEnded
 from prime_lsp.sessions.log import SessionLog
 
 

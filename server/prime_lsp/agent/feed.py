@@ -4,9 +4,9 @@ import asyncio
 from collections.abc import Callable
 from typing import Literal
 
-from prime_lsp.protocol.agents import AgentInfo
 from prime_lsp.protocol.base import timestamp
-from prime_lsp.protocol.events import (
+from prime_lsp.protocol.public.agents import AgentInfo
+from prime_lsp.protocol.public.events import (
     AgentEvent,
     DeltaEvent,
     Entry,
@@ -14,7 +14,7 @@ from prime_lsp.protocol.events import (
     Event,
     ResetEvent,
 )
-from prime_lsp.protocol.log import LogEntry, new_entry_id
+from prime_lsp.protocol.stored.log import LogEntry, new_entry_id
 from prime_lsp.sessions.log import SessionLog
 from prime_lsp.sessions.transcript import shown
 

@@ -4,13 +4,13 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 
 from prime_lsp.agent.cell_results import Cell
-from prime_lsp.models.errors import ModelError
-from prime_lsp.protocol.agents import AgentInfo
-from prime_lsp.protocol.chat import ChatParams
-from prime_lsp.protocol.log import TurnEnded
-from prime_lsp.protocol.messages import Block
-from prime_lsp.protocol.models import ModelInfo
-from prime_lsp.protocol.unattended import AutonomousOptions, RunResult
+from prime_lsp.llm.errors import ModelError
+from prime_lsp.protocol.public.agents import AgentInfo
+from prime_lsp.protocol.public.chat import ChatParams
+from prime_lsp.protocol.public.models import ModelInfo
+from prime_lsp.protocol.public.unattended import AutonomousOptions, RunResult
+from prime_lsp.protocol.stored.log import TurnEnded
+from prime_lsp.protocol.stored.messages import Block
 
 
 @dataclass

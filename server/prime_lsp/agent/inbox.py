@@ -2,8 +2,8 @@
 
 from collections.abc import Callable
 
-from prime_lsp.protocol.log import CustomMessage, MessageEntry, Queued, Withdrawn
-from prime_lsp.protocol.messages import UserMessage
+from prime_lsp.protocol.stored.log import CustomMessage, MessageEntry, Queued, Withdrawn
+from prime_lsp.protocol.stored.messages import UserMessage
 from prime_lsp.sessions.log import SessionLog
 
 

@@ -2,9 +2,9 @@
 
 from prime_lsp.agent.agent import Agent
 from prime_lsp.agent.cells import run_cells
-from prime_lsp.models.errors import ModelError
-from prime_lsp.protocol.log import TurnEnded
-from prime_lsp.protocol.messages import AssistantMessage
+from prime_lsp.llm.errors import ModelError
+from prime_lsp.protocol.stored.log import TurnEnded
+from prime_lsp.protocol.stored.messages import AssistantMessage
 
 
 async def run_turn(agent: Agent, answered: bool) -> TurnEnded:

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Self
 
 from prime_lsp.agent.agent import Agent
-from prime_lsp.protocol.agents import AgentInfo, AgentState, Totals
+from prime_lsp.protocol.public.agents import AgentInfo, AgentState, Totals
 
 
 @dataclass(frozen=True, slots=True)

@@ -14,11 +14,12 @@ from prime_lsp.agent.outages import AgentSender, ModelSwitched
 from prime_lsp.agent.prompt import Prompt
 from prime_lsp.agent.shared import Relations, Shared
 from prime_lsp.agent.turn_state import TurnState
-from prime_lsp.models.errors import UnknownModel
+from prime_lsp.llm.errors import UnknownModel
 from prime_lsp.protocol.base import Thinking, timestamp
 from prime_lsp.protocol.errors import PrimeError
-from prime_lsp.protocol.events import Entry
-from prime_lsp.protocol.log import (
+from prime_lsp.protocol.public.events import Entry
+from prime_lsp.protocol.public.models import ModelInfo, ModelRequest, Progress, Purpose
+from prime_lsp.protocol.stored.log import (
     MessageEntry,
     ModelChange,
     Notice,
@@ -27,8 +28,7 @@ from prime_lsp.protocol.log import (
     ThinkingChange,
     new_entry_id,
 )
-from prime_lsp.protocol.messages import AssistantMessage, Message, Text, Usage, UserMessage
-from prime_lsp.protocol.models import ModelInfo, ModelRequest, Progress, Purpose
+from prime_lsp.protocol.stored.messages import AssistantMessage, Message, Text, Usage, UserMessage
 from prime_lsp.sessions.context import Conversation
 from prime_lsp.sessions.log import SessionLog
 

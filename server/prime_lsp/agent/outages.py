@@ -7,8 +7,8 @@ import anyio
 
 from prime_lsp.agent.shared import Relations, Shared
 from prime_lsp.agent.turn_state import TurnState
-from prime_lsp.protocol.messages import Usage
-from prime_lsp.protocol.models import Wait
+from prime_lsp.protocol.public.models import Wait
+from prime_lsp.protocol.stored.messages import Usage
 
 _RETRYING = "Retrying in "
 

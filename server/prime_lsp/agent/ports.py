@@ -7,8 +7,8 @@ from prime_lsp.kernel.host_calls import Host
 from prime_lsp.kernel.kernel import Kernel
 from prime_lsp.kernel.spec import KernelSpec
 from prime_lsp.protocol.command import Command, P, R
-from prime_lsp.protocol.messages import AssistantMessage
-from prime_lsp.protocol.models import ModelInfo, ModelRequest, Progress, Sender
+from prime_lsp.protocol.public.models import ModelInfo, ModelRequest, Progress, Sender
+from prime_lsp.protocol.stored.messages import AssistantMessage
 from prime_lsp.settings.config import Config
 
 

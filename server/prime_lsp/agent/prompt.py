@@ -3,15 +3,14 @@
 import functools
 import os
 from collections.abc import Iterator
-from importlib.resources import files
 from pathlib import Path
 
 from prime_lsp.agent.hooks import Hooks
 from prime_lsp.kernel.kernel import Kernel
-from prime_lsp.kernel.policy import check_read
+from prime_lsp.kernel.sandbox.policy import check_read
 from prime_lsp.protocol.errors import PrimeError
-from prime_lsp.protocol.log import Compaction, LogEntry, ModelChange, SystemPrompt
-from prime_lsp.protocol.models import ModelInfo
+from prime_lsp.protocol.public.models import ModelInfo
+from prime_lsp.protocol.stored.log import Compaction, LogEntry, ModelChange, SystemPrompt
 from prime_lsp.sessions.log import SessionLog, record_in
 
 SMALL_WINDOW = 16_384
@@ -22,9 +21,9 @@ _LONGEST_INSTRUCTIONS = 40_000
 
 
 @functools.cache
-def prompt_file(name: str) -> str:
-    """The text of `agent/prompts/<name>.md`."""
-    return (files("prime_lsp.agent") / "prompts" / f"{name}.md").read_text("utf-8").strip()
+def prompt_file(module_file: str, name: str) -> str:
+    """The text of `<name>.md`, which lies beside the module that uses it."""
+    return Path(module_file).with_name(f"{name}.md").read_text("utf-8").strip()
 
 
 class Prompt:
@@ -74,7 +73,7 @@ class Prompt:
     def _render(self, model: ModelInfo) -> str:
         cwd = Path(self._log.header.cwd)
         sections = [
-            prompt_file("base-short" if model.context_window <= SMALL_WINDOW else "base"),
+            prompt_file(__file__, "base-short" if model.context_window <= SMALL_WINDOW else "base"),
             f"Working directory: {cwd}",
             *(_instructions(file) for file in _instruction_files(cwd) if self._may_read(file)),
             *(section() for section in self._hooks.prompt_section),

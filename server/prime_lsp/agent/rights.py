@@ -5,10 +5,10 @@ from typing import get_args
 
 from prime_lsp.agent.feed import Feed
 from prime_lsp.agent.shared import Relations, Shared
-from prime_lsp.kernel.policy import sandbox_problem
+from prime_lsp.kernel.sandbox.policy import sandbox_problem
 from prime_lsp.kernel.spec import KernelSpec
 from prime_lsp.protocol.base import Permissions
-from prime_lsp.protocol.log import Record
+from prime_lsp.protocol.stored.log import Record
 from prime_lsp.sessions.log import SessionLog
 
 _NARROWEST_FIRST: tuple[Permissions, ...] = get_args(Permissions)

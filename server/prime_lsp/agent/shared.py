@@ -11,10 +11,10 @@ import anyio
 from anyio.abc import TaskGroup
 
 from prime_lsp.agent.ports import KernelBackend, Model, Workspace
-from prime_lsp.models.keys import redact, without_keys
+from prime_lsp.llm.providers.keys import redact, without_keys
 from prime_lsp.protocol.base import Permissions
-from prime_lsp.protocol.environment import Environment
-from prime_lsp.protocol.events import Event
+from prime_lsp.protocol.internal.environment import Environment
+from prime_lsp.protocol.public.events import Event
 from prime_lsp.settings.config import Config
 from prime_lsp.settings.loading import load_config
 from prime_lsp.settings.paths import Paths

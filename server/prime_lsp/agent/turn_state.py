@@ -20,7 +20,7 @@ from prime_lsp.agent.hooks import Hooks
 from prime_lsp.agent.inbox import Inbox
 from prime_lsp.agent.shared import Relations, Shared
 from prime_lsp.protocol.errors import LimitReached, PrimeError
-from prime_lsp.protocol.log import LogEntry, Notice, Queued, TurnEnded, TurnStarted
+from prime_lsp.protocol.stored.log import LogEntry, Notice, Queued, TurnEnded, TurnStarted
 from prime_lsp.sessions.log import SessionLog, record_in
 from prime_lsp.settings.errors import SettingsError
 

@@ -2,9 +2,9 @@
 
 from datetime import datetime
 
-from prime_lsp.protocol.agents import Totals
 from prime_lsp.protocol.base import timestamp
-from prime_lsp.protocol.log import (
+from prime_lsp.protocol.public.agents import Totals
+from prime_lsp.protocol.stored.log import (
     Archived,
     Compaction,
     LogEntry,
@@ -13,7 +13,7 @@ from prime_lsp.protocol.log import (
     Spent,
     TurnStarted,
 )
-from prime_lsp.protocol.messages import AssistantMessage, UserMessage, text_of
+from prime_lsp.protocol.stored.messages import AssistantMessage, UserMessage, text_of
 from prime_lsp.sessions.log import SessionLog, record_in
 from prime_lsp.sessions.transcript import headline
 

@@ -14,7 +14,7 @@ from pydantic import ValidationError
 from prime_lsp.protocol.base import Model
 from prime_lsp.protocol.command import Command, P, R
 from prime_lsp.protocol.errors import Disconnected, PrimeError, explain_invalid
-from prime_lsp.protocol.events import EVENT_METHOD
+from prime_lsp.protocol.public.events import EVENT_METHOD
 from prime_lsp.settings.errors import SettingsError
 
 MAX_FRAME_BYTES = 128 * 1024 * 1024

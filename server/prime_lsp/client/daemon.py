@@ -13,12 +13,13 @@ import anyio
 from anyio.abc import TaskGroup
 
 from prime_lsp import __version__
-from prime_lsp.client import ahead
+from prime_lsp.client import fast_start
 from prime_lsp.client.connection import MAX_FRAME_BYTES, Connection, Dispatch
 from prime_lsp.client.launch import start_daemon_if_absent
 from prime_lsp.protocol.base import Model, Nothing
 from prime_lsp.protocol.command import Command, P, R
-from prime_lsp.protocol.daemon import (
+from prime_lsp.protocol.errors import Disconnected, PrimeError
+from prime_lsp.protocol.internal.daemon import (
     HAND_OVER,
     HELLO,
     LEAVING,
@@ -29,9 +30,8 @@ from prime_lsp.protocol.daemon import (
     Leaving,
     Welcome,
 )
-from prime_lsp.protocol.environment import Environment, Environments, ProcessSettings
-from prime_lsp.protocol.errors import Disconnected, PrimeError
-from prime_lsp.protocol.events import Event, ResetEvent, read_event
+from prime_lsp.protocol.internal.environment import Environment, Environments, ProcessSettings
+from prime_lsp.protocol.public.events import Event, ResetEvent, read_event
 from prime_lsp.settings.errors import SettingsError
 from prime_lsp.settings.paths import Paths
 from prime_lsp.settings.process import current
@@ -104,11 +104,13 @@ class DaemonClient(anyio.AsyncContextManagerMixin):
         return await self._call_once(command, params)
 
     async def take_over(self, link: socket.socket, command: Command[P, R], params: P) -> R:
-        """In place of a first `call`, when `ahead.send` has sent it on `link`."""
+        """In place of a first `call`, when `fast_start.send` has sent it on `link`."""
         streams = await asyncio.open_unix_connection(sock=link, limit=MAX_FRAME_BYTES)
         self._connection = connection = Connection(*streams)
         self._tasks.start_soon(self._listen, connection)
-        return self._follow(command, params, await connection.result(command, ahead.REQUEST_ID))
+        return self._follow(
+            command, params, await connection.result(command, fast_start.REQUEST_ID)
+        )
 
     def call_soon(self, command: Command[P, Any], params: P) -> None:
         """For a call whose result and failure are of no interest."""
@@ -182,7 +184,7 @@ class DaemonClient(anyio.AsyncContextManagerMixin):
                     failed_starts += 1
                 except OSError as error:
                     raise PrimeError(
-                        f"The daemon cannot start ({error}); mend that, or set PRIME_LSP_HOME "
+                        f"The daemon cannot start ({error}); fix that, or set PRIME_LSP_HOME "
                         "to a directory that you can write."
                     ) from None
                 await anyio.sleep(0.05)
@@ -204,7 +206,7 @@ class DaemonClient(anyio.AsyncContextManagerMixin):
         connection = Connection(*streams)
         self._tasks.start_soon(self._listen, connection)
         self.welcome = await connection.call(HELLO, hello)
-        if may_replace and ahead.should_replace(self.welcome.wire()):
+        if may_replace and fast_start.should_replace(self.welcome.wire()):
             await self._replace(connection)
             return None
         if self._handed_over:

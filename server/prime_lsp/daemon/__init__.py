@@ -1,1 +1,1 @@
-"""The supervisor and the worker."""
+"""The process that routes commands, supervises workers and owns the files' history."""

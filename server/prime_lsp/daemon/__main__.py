@@ -25,15 +25,15 @@ def main() -> None:
     start_fork_server(paths)
     paths.make_private()
 
-    from prime_lsp.daemon.nursery import Nursery
     from prime_lsp.settings.installation import build
+    from prime_lsp.worker.fork_server import WorkerForkServer
 
     code = build()
-    nursery = Nursery.fork(paths, code)
+    fork_server = WorkerForkServer.fork(paths, code)
 
     from prime_lsp.daemon.app import run
 
-    run(paths, int(listener), nursery, code)
+    run(paths, int(listener), fork_server, code)
 
 
 if __name__ == "__main__":

@@ -7,53 +7,50 @@ from typing import Any
 import anyio
 from anyio.abc import TaskGroup
 
-from prime_lsp.daemon.audience import Audience
 from prime_lsp.daemon.environments import SessionEnvironments
-from prime_lsp.daemon.nursery import Nursery
-from prime_lsp.daemon.roster import Roster
+from prime_lsp.daemon.handlers.agents import AgentsService
+from prime_lsp.daemon.handlers.capture import CaptureService
+from prime_lsp.daemon.handlers.chat import ChatService
+from prime_lsp.daemon.handlers.files import FilesService
+from prime_lsp.daemon.handlers.harness import HarnessService
+from prime_lsp.daemon.handlers.kernel_check import KernelCheckService
+from prime_lsp.daemon.handlers.language import LanguageService
+from prime_lsp.daemon.handlers.logs import LogsService
+from prime_lsp.daemon.handlers.mentions import MentionsService
+from prime_lsp.daemon.handlers.models import ModelsService
+from prime_lsp.daemon.handlers.processes import ProcessesService
+from prime_lsp.daemon.handlers.review import ReviewService
+from prime_lsp.daemon.handlers.worktrees import WorktreeService
 from prime_lsp.daemon.router import Router
+from prime_lsp.daemon.scheduler import Scheduler
 from prime_lsp.daemon.server import Server
-from prime_lsp.daemon.services.agents import AgentsService
-from prime_lsp.daemon.services.alarms import AlarmsService
-from prime_lsp.daemon.services.capture import CaptureService
-from prime_lsp.daemon.services.chat import ChatService
-from prime_lsp.daemon.services.files import FilesService
-from prime_lsp.daemon.services.harness import HarnessService
-from prime_lsp.daemon.services.kernel_check import KernelCheckService
-from prime_lsp.daemon.services.language import LanguageService
-from prime_lsp.daemon.services.logs import LogsService
-from prime_lsp.daemon.services.mentions import MentionsService
-from prime_lsp.daemon.services.models import ModelsService
-from prime_lsp.daemon.services.processes import ProcessesService
-from prime_lsp.daemon.services.review import ReviewService
-from prime_lsp.daemon.services.worktrees import WorktreeService
+from prime_lsp.daemon.session_index import SessionIndex
+from prime_lsp.daemon.subscriptions import Subscriptions
 from prime_lsp.daemon.supervisor import Supervisor
-from prime_lsp.protocol import (
+from prime_lsp.protocol.internal import buffers, capture, daemon
+from prime_lsp.protocol.public import (
     agents,
-    buffers,
-    capture,
     changes,
     chat,
-    daemon,
     events,
     harness,
-    model_setup,
     models,
     permissions,
     tree,
     unattended,
 )
 from prime_lsp.settings.paths import Paths
-from prime_lsp.workspace.files import Files
-from prime_lsp.workspace.language import Language
-from prime_lsp.workspace.language_errors import ErrorWatch
-from prime_lsp.workspace.reads import Reads
+from prime_lsp.worker.fork_server import WorkerForkServer
+from prime_lsp.workspace.capture.reads import Reads
+from prime_lsp.workspace.editing.files import Files
+from prime_lsp.workspace.language.errors import ErrorWatch
+from prime_lsp.workspace.language.questions import Language
 
 
-def run(paths: Paths, listener: int, nursery: Nursery, code: dict[str, Any]) -> None:
+def run(paths: Paths, listener: int, fork_server: WorkerForkServer, code: dict[str, Any]) -> None:
     async def serve() -> None:
         async with anyio.create_task_group() as tasks:
-            server = _build(paths, nursery, daemon.Build(**code), tasks)
+            server = _build(paths, fork_server, daemon.Build(**code), tasks)
             await server.serve(socket.socket(fileno=listener))
             # The lock and the connections go together, so a client that sees one go can start anew.
             os._exit(0)
@@ -61,36 +58,38 @@ def run(paths: Paths, listener: int, nursery: Nursery, code: dict[str, Any]) -> 
     anyio.run(serve)
 
 
-def _build(paths: Paths, nursery: Nursery, build: daemon.Build, tasks: TaskGroup) -> Server:
-    roster = Roster(paths)
-    audience = Audience(paths, roster, tasks)
-    supervisor = Supervisor(paths, roster, audience, nursery, tasks)
-    environments = SessionEnvironments(roster, supervisor.send_environment)
+def _build(
+    paths: Paths, fork_server: WorkerForkServer, build: daemon.Build, tasks: TaskGroup
+) -> Server:
+    index = SessionIndex(paths)
+    subscriptions = Subscriptions(paths, index, tasks)
+    supervisor = Supervisor(paths, index, subscriptions, fork_server, tasks)
+    environments = SessionEnvironments(index, supervisor.send_environment)
     router = Router(supervisor)
-    server = Server(paths, build, roster, audience, supervisor, environments, router, tasks)
+    server = Server(paths, build, index, subscriptions, supervisor, environments, router, tasks)
 
     files = Files(paths.state_dir / "unsaved")
     reads = Reads(paths, files)
     language = Language(files)
     errors = ErrorWatch(files, language)
-    captures = CaptureService(paths, roster, audience, tasks, files, reads)
+    captures = CaptureService(paths, index, subscriptions, tasks, files, reads)
     editing = FilesService(files, reads, errors, captures.check_recorded)
     questions = LanguageService(language, errors)
-    review = ReviewService(roster, supervisor, router, captures)
-    worktrees = WorktreeService(paths, roster, supervisor, tasks, captures, files)
-    lessons = HarnessService(paths, roster, audience, supervisor)
+    review = ReviewService(index, supervisor, router, captures)
+    worktrees = WorktreeService(paths, index, supervisor, tasks, captures, files)
+    lessons = HarnessService(paths, index, subscriptions, supervisor)
     mentions = MentionsService(files)
     prompts = ChatService(
-        paths, roster, audience, supervisor, environments, router, lessons, mentions
+        paths, index, subscriptions, supervisor, environments, router, lessons, mentions
     )
-    sessions = AgentsService(roster, audience, supervisor)
-    logs = LogsService(paths, roster, audience, environments)
+    sessions = AgentsService(index, subscriptions, supervisor)
+    logs = LogsService(paths, index, subscriptions, environments)
     providers = ModelsService(paths, tasks)
     processes = ProcessesService(supervisor, environments, server.leave)
     kernel_check = KernelCheckService(paths)
-    alarms = AlarmsService(roster, supervisor, tasks, server.greeted)
+    scheduler = Scheduler(index, supervisor, tasks, server.greeted)
 
-    audience.on_agent += [alarms.note, captures.agent_changed, editing.agent_changed]
+    subscriptions.on_agent += [scheduler.note, captures.agent_changed, editing.agent_changed]
     files.on_typed.append(review.file_changed)
     captures.workspaces.on_touched.append(review.files_written)
     captures.workspaces.pinned.append(worktrees.bases)
@@ -160,7 +159,7 @@ def _build(paths: Paths, nursery: Nursery, build: daemon.Build, tasks: TaskGroup
     in_daemon(daemon.HAND_OVER, processes.hand_over)
     in_daemon(daemon.TAKE_OVER, processes.take_over)
     in_daemon(daemon.CHECK_KERNEL, kernel_check.check)
-    in_daemon(model_setup.CHECK_MODEL, providers.check)
+    in_daemon(daemon.CHECK_MODEL, providers.check)
 
     # From the language server:
     in_daemon(buffers.ANNOUNCE, editing.announce)
@@ -197,6 +196,6 @@ def _build(paths: Paths, nursery: Nursery, build: daemon.Build, tasks: TaskGroup
     in_daemon(capture.DIFF_WORKTREE, worktrees.diff)
     in_daemon(capture.MERGE_WORKTREE, worktrees.merge)
 
-    for service in (alarms, captures, lessons, worktrees):
+    for service in (scheduler, captures, lessons, worktrees):
         service.start()
     return server

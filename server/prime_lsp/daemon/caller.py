@@ -4,8 +4,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from prime_lsp.client.connection import Connection
-from prime_lsp.protocol.environment import Environment
 from prime_lsp.protocol.errors import PrimeError
+from prime_lsp.protocol.internal.environment import Environment
 
 
 @dataclass(eq=False)

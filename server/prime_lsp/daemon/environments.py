@@ -11,9 +11,9 @@ import anyio
 
 from prime_lsp.daemon.caller import Caller
 from prime_lsp.daemon.login_shell import login_environment
-from prime_lsp.daemon.roster import Roster
-from prime_lsp.protocol.environment import Environment
+from prime_lsp.daemon.session_index import SessionIndex
 from prime_lsp.protocol.errors import PrimeError
+from prime_lsp.protocol.internal.environment import Environment
 from prime_lsp.settings.paths import project_root
 
 _RECONNECT_SECONDS = 2
@@ -22,10 +22,10 @@ _MOST_FOLDERS = 100
 
 
 class SessionEnvironments:
-    def __init__(self, roster: Roster, on_change: Callable[[str, Environment], None]) -> None:
+    def __init__(self, index: SessionIndex, on_change: Callable[[str, Environment], None]) -> None:
         self.by_root: dict[str, Environment] = {}
         self._on_change = on_change
-        self._roster = roster
+        self._index = index
         self._by_folder: dict[Path, Environment] = {}
         """Of the latest client that connected from each."""
         self._settled_at = anyio.current_time() + _RECONNECT_SECONDS
@@ -50,7 +50,7 @@ class SessionEnvironments:
         """
         folders = [*caller.folders, *([(caller.cwd / sent_from).resolve()] if sent_from else [])]
         before = self.by_root.get(root_id)
-        cwd = Path(self._roster.get(root_id).cwd)
+        cwd = Path(self._index.get(root_id).cwd)
         if not any(_belongs_to_project(folder, cwd) for folder in folders):
             yield
             return
@@ -78,7 +78,7 @@ class SessionEnvironments:
         return None if known is None or known.from_login_shell else known
 
     def _of_project(self, root_id: str) -> Environment | None:
-        cwd = Path(self._roster.get(root_id).cwd)
+        cwd = Path(self._index.get(root_id).cwd)
         return self._by_folder.get(cwd) or self._by_folder.get(_project(cwd))
 
     def _merged(self, root_id: str, given: Environment) -> Environment:
@@ -89,7 +89,7 @@ class SessionEnvironments:
         known = self._own(root_id)
         if known is None:
             return given
-        if any(agent.state == "running" for agent in self._roster.subtree(root_id)):
+        if any(agent.state == "running" for agent in self._index.subtree(root_id)):
             return Environment(env=given.env | known.env, process=known.process)
         return Environment(env=known.env | given.env, process=given.process)
 

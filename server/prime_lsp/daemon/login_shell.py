@@ -14,7 +14,7 @@ from pathlib import Path
 import anyio
 from anyio.streams.buffered import BufferedByteReceiveStream
 
-from prime_lsp.protocol.environment import Environment
+from prime_lsp.protocol.internal.environment import Environment
 
 _TIMEOUT_SECONDS = 10
 _MOST_BYTES = 16 * 2**20

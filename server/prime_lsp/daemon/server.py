@@ -15,17 +15,17 @@ from anyio.abc import TaskGroup
 
 from prime_lsp import __version__
 from prime_lsp.client.connection import MAX_FRAME_BYTES, Connection
-from prime_lsp.daemon.audience import Audience
 from prime_lsp.daemon.caller import Caller
 from prime_lsp.daemon.environments import SessionEnvironments
-from prime_lsp.daemon.roster import Roster
 from prime_lsp.daemon.router import Router
+from prime_lsp.daemon.session_index import SessionIndex
+from prime_lsp.daemon.subscriptions import Subscriptions
 from prime_lsp.daemon.supervisor import Supervisor
 from prime_lsp.protocol.base import Model
-from prime_lsp.protocol.daemon import HELLO, LEAVING, Build, Hello, Leaving, Welcome
-from prime_lsp.protocol.environment import Environment, ProcessSettings
 from prime_lsp.protocol.errors import Disconnected, PrimeError
-from prime_lsp.protocol.events import read_event
+from prime_lsp.protocol.internal.daemon import HELLO, LEAVING, Build, Hello, Leaving, Welcome
+from prime_lsp.protocol.internal.environment import Environment, ProcessSettings
+from prime_lsp.protocol.public.events import read_event
 from prime_lsp.settings import process
 from prime_lsp.settings.paths import Paths
 from prime_lsp.settings.umask import USER_UMASK
@@ -37,8 +37,8 @@ _SOCKET_CHECK_SECONDS = 5
 class Server:
     _paths: Paths
     _build: Build
-    _roster: Roster
-    _audience: Audience
+    _index: SessionIndex
+    _subscriptions: Subscriptions
     _supervisor: Supervisor
     _environments: SessionEnvironments
     _router: Router
@@ -106,13 +106,13 @@ class Server:
 
         def on_event(event: Any) -> None:
             if caller.worker_for:
-                self._audience.publish(read_event(event))
+                self._subscriptions.publish(read_event(event))
 
         await caller.connection.serve(self._tasks, dispatch, on_event)
         await anyio.lowlevel.checkpoint()  # Its last messages are handled first.
         if caller in self._callers:
             self._callers.remove(caller)
-            self._audience.leave(caller)
+            self._subscriptions.leave(caller)
             for tell in self.on_disconnect:
                 tell(caller)
             if caller.worker_for:
@@ -136,7 +136,7 @@ class Server:
             self._supervisor.register(caller, root_id, welcome, self._is_outdated(hello.build))
         else:
             self._environments.client_connected(caller)
-            self._audience.join(caller)
+            self._subscriptions.join(caller)
             welcome.restricted = self._is_restricted(given.process)
         self._callers.add(caller)
         self.greeted.set()
@@ -153,7 +153,7 @@ class Server:
         """The client must lack nothing of ours, or two could replace the daemon by turns."""
         if not client.exceeds(self._process) or self._process.exceeds(client):
             return False
-        return not any(info.state == "running" for info in self._roster)
+        return not any(info.state == "running" for info in self._index)
 
 
 def _identity(file: Path) -> tuple[int, int] | None:

@@ -12,13 +12,13 @@ from dataclasses import dataclass, field
 import anyio
 from anyio.abc import TaskGroup
 
-from prime_lsp.daemon.audience import Audience
 from prime_lsp.daemon.caller import Caller
-from prime_lsp.daemon.nursery import Nursery
-from prime_lsp.daemon.roster import Roster
+from prime_lsp.daemon.session_index import SessionIndex
+from prime_lsp.daemon.subscriptions import Subscriptions
 from prime_lsp.protocol.base import Nothing
 from prime_lsp.protocol.command import Command, P, R
-from prime_lsp.protocol.daemon import (
+from prime_lsp.protocol.errors import Disconnected, PrimeError
+from prime_lsp.protocol.internal.daemon import (
     LEAVING,
     PING,
     SET_ENVIRONMENT,
@@ -26,13 +26,13 @@ from prime_lsp.protocol.daemon import (
     Welcome,
     WorkerProcess,
 )
-from prime_lsp.protocol.environment import Environment
-from prime_lsp.protocol.errors import Disconnected, PrimeError
-from prime_lsp.protocol.events import AgentEvent, ResetEvent
+from prime_lsp.protocol.internal.environment import Environment
+from prime_lsp.protocol.public.events import AgentEvent, ResetEvent
 from prime_lsp.settings.config import Config
 from prime_lsp.settings.errors import SettingsError
 from prime_lsp.settings.loading import load_config
 from prime_lsp.settings.paths import Paths
+from prime_lsp.worker.fork_server import WorkerForkServer
 
 MAX_RESTARTS = 5
 """Of one tree's worker, within `RESTART_WINDOW_SECONDS` and with no prompt in between."""
@@ -54,12 +54,17 @@ class _Worker:
 
 class Supervisor:
     def __init__(
-        self, paths: Paths, roster: Roster, audience: Audience, nursery: Nursery, tasks: TaskGroup
+        self,
+        paths: Paths,
+        index: SessionIndex,
+        subscriptions: Subscriptions,
+        fork_server: WorkerForkServer,
+        tasks: TaskGroup,
     ) -> None:
         self._paths = paths
-        self._roster = roster
-        self._audience = audience
-        self._nursery = nursery
+        self._index = index
+        self._subscriptions = subscriptions
+        self._fork_server = fork_server
         self._tasks = tasks
         self._workers: dict[str, _Worker] = {}
         self._arrivals: dict[str, anyio.Event] = {}
@@ -80,7 +85,7 @@ class Supervisor:
 
     async def call(self, session_id: str, command: Command[P, R], params: P) -> R:
         """Have the session's worker answer, which wakes the agent."""
-        root_id = self._roster.get(session_id).root_id
+        root_id = self._index.get(session_id).root_id
         self._calls[root_id] += 1
         try:
             worker = await self._worker(root_id)
@@ -94,16 +99,16 @@ class Supervisor:
 
     def resume_interrupted(self) -> None:
         """Go on with the turns that were running when the last daemon ended."""
-        self._roster.catch_up()
-        for root_id in {info.root_id for info in self._roster if info.state == "running"}:
+        self._index.catch_up()
+        for root_id in {info.root_id for info in self._index if info.state == "running"}:
             self._tasks.start_soon(self._restart, root_id)
 
     def register(self, caller: Caller, root_id: str, welcome: Welcome, is_outdated: bool) -> None:
         self._workers[root_id] = worker = _Worker(caller)
         if caller.environment.env and welcome.environment != caller.environment:
             self.send_environment(root_id, welcome.environment)
-        self._roster.catch_up()
-        welcome.members = self._roster.subtree(root_id)
+        self._index.catch_up()
+        welcome.members = self._index.subtree(root_id)
         if len(self._crashes[root_id]) > MAX_RESTARTS:
             welcome.give_up = (
                 f"This session's worker died {MAX_RESTARTS + 1} times, so its turn was ended; "
@@ -150,7 +155,7 @@ class Supervisor:
             _kill(worker)
         if leaving.resume:
             return
-        for root_id in {info.root_id for info in self._roster if info.state == "running"}:
+        for root_id in {info.root_id for info in self._index if info.state == "running"}:
             self._settle(root_id, keep_running=False)
 
     async def _worker(self, root_id: str) -> _Worker:
@@ -166,7 +171,7 @@ class Supervisor:
                     arrival = self._arrivals.setdefault(root_id, anyio.Event())
                     overdue = time.monotonic() - spawned_at > _RESPAWN_SECONDS
                     if overdue and self._is_unclaimed(root_id):
-                        self._nursery.start_worker(root_id)
+                        self._fork_server.start_worker(root_id)
                         spawned_at = time.monotonic()
                     with anyio.move_on_after(_RESPAWN_SECONDS if spawned_at > 0 else 0.02):
                         await arrival.wait()
@@ -195,17 +200,17 @@ class Supervisor:
 
     def _settle(self, root_id: str, keep_running: bool) -> bool:
         """Show the tree as having no worker. True if any of it was running."""
-        self._roster.catch_up()
-        members = [info for info in self._roster if info.root_id == root_id]
+        self._index.catch_up()
+        members = [info for info in self._index if info.root_id == root_id]
         running = [info for info in members if info.state == "running"]
         for info in running:
-            self._audience.publish(ResetEvent(session_id=info.session_id))
+            self._subscriptions.publish(ResetEvent(session_id=info.session_id))
         for info in members:
             if info.state == "idle" or (info.state == "running" and not keep_running):
                 (self._paths.open_turns / info.session_id).unlink(missing_ok=True)
                 update = {"state": "inactive", "activity": None, "approval": None}
                 agent = info.model_copy(update=update)
-                self._audience.publish(AgentEvent(session_id=info.session_id, agent=agent))
+                self._subscriptions.publish(AgentEvent(session_id=info.session_id, agent=agent))
         return bool(running)
 
     def _dismiss(self, worker: _Worker, leaving: Leaving) -> None:

@@ -4,11 +4,11 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from prime_lsp.harness.entry import Entry, clipped, key_of, make_id
+from prime_lsp.harness.entry import HarnessEntry, clipped, key_of, make_id
 from prime_lsp.harness.folder import SUBFOLDERS, Folder, Problem
 from prime_lsp.harness.store import Store
 from prime_lsp.protocol.errors import PrimeError
-from prime_lsp.protocol.harness import HarnessKind, HarnessListing, Scope
+from prime_lsp.protocol.public.harness import HarnessKind, HarnessListing, Scope
 from prime_lsp.settings.paths import PROJECT_DIR, Paths
 from prime_lsp.settings.trust import is_trusted
 
@@ -21,7 +21,7 @@ def global_folder(paths: Paths) -> Path:
 
 @dataclass
 class Survey:
-    entries: list[Entry] = field(default_factory=list)
+    entries: list[HarnessEntry] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
     untrusted: list[str] = field(default_factory=list)
     """The ids of the repository's skills that are off until it is trusted."""
@@ -64,7 +64,7 @@ class Harness:
         self, kinds: Iterable[HarnessKind] = SUBFOLDERS, scope: Scope | None = None
     ) -> Survey:
         survey = Survey()
-        chosen: dict[str, Entry] = {}
+        chosen: dict[str, HarnessEntry] = {}
         for found in self._scan(list(kinds), scope):
             if isinstance(found, Problem) and found.awaits_trust:
                 # Whoever shared a skill still has it in effect, as an entry of their own.
@@ -78,17 +78,17 @@ class Harness:
         survey.entries = sorted(chosen.values(), key=lambda e: (order.index(e.kind), e.id))
         return survey
 
-    def find(self, kind: HarnessKind, name: str, scope: Scope | None = None) -> Entry | None:
+    def find(self, kind: HarnessKind, name: str, scope: Scope | None = None) -> HarnessEntry | None:
         """By its id, its file's name or its title. One that cannot be used is an error."""
         found = list(self._scan([kind], scope, make_id(name[:1000])))
-        usable = (entry for entry in found if isinstance(entry, Entry))
+        usable = (entry for entry in found if isinstance(entry, HarnessEntry))
         if entry := next((entry for entry in usable if _answers_to(entry, name)), None):
             return entry
         if problem := next((item for item in found if isinstance(item, Problem)), None):
             raise PrimeError(problem.text)
         return None
 
-    def importable(self, name: str) -> Entry | None:
+    def importable(self, name: str) -> HarnessEntry | None:
         """The skill that carries the Python module of that name."""
         skills = self.survey(["skill"]).entries
         return next((s for s in skills if s.import_name == name and s.module()), None)
@@ -102,7 +102,7 @@ class Harness:
 
     def _scan(
         self, kinds: list[HarnessKind], scope: Scope | None, only: str | None = None
-    ) -> Iterator[Entry | Problem]:
+    ) -> Iterator[HarnessEntry | Problem]:
         for folder in self.folders:
             if scope not in (None, folder.scope):
                 continue
@@ -114,7 +114,7 @@ class Harness:
             else:
                 yield from map(self._unless_distrusted, scanned)
 
-    def _unless_distrusted(self, found: Entry | Problem) -> Entry | Problem:
+    def _unless_distrusted(self, found: HarnessEntry | Problem) -> HarnessEntry | Problem:
         if (
             isinstance(found, Problem)
             or found.source != "repository"
@@ -133,13 +133,13 @@ def _awaiting_trust(ids: list[str]) -> str:
     )
 
 
-def _answers_to(entry: Entry, name: str) -> bool:
+def _answers_to(entry: HarnessEntry, name: str) -> bool:
     """Not every name with the same letters will do: "../notes" must not mean `notes`."""
     spelled = name.casefold()
     return spelled.replace("-", "_").replace(" ", "_") == entry.id or name == entry.title
 
 
-def _syntax_problem(entry: Entry) -> str | None:
+def _syntax_problem(entry: HarnessEntry) -> str | None:
     if module := entry.module():
         try:
             compile(module.read_bytes(), module, "exec", dont_inherit=True)

@@ -12,7 +12,7 @@ from pydantic import Field
 from prime_lsp.harness.catalog import Harness
 from prime_lsp.harness.entry import (
     DERIVED,
-    Entry,
+    HarnessEntry,
     clipped,
     digest,
     import_name,
@@ -26,7 +26,7 @@ from prime_lsp.harness.front_matter import Document, trimmed
 from prime_lsp.harness.records import Change, File, Files
 from prime_lsp.protocol.base import Model, Permissions
 from prime_lsp.protocol.errors import PrimeError
-from prime_lsp.protocol.harness import KIND_NAMES, HarnessKind, Scope
+from prime_lsp.protocol.public.harness import KIND_NAMES, HarnessKind, Scope
 
 _LONGEST_TEXT = 200_000
 
@@ -89,7 +89,7 @@ def draw_up(harness: Harness, scope: Scope, edit: Edit) -> Change:
     )
 
 
-def place_of(folder: Path, entry: Entry) -> str:
+def place_of(folder: Path, entry: HarnessEntry) -> str:
     path = entry.path.parent if entry.kind == "skill" else entry.path
     return path.relative_to(folder).as_posix()
 
@@ -107,7 +107,9 @@ def _main_file(edit: Edit, place: str) -> str:
     return f"{place}/{SKILL_FILE}" if edit.kind == "skill" else place
 
 
-def _revise(document: Document, edit: Edit, title: str, name: str, old: Entry | None) -> None:
+def _revise(
+    document: Document, edit: Edit, title: str, name: str, old: HarnessEntry | None
+) -> None:
     if edit.content is not None:
         document.body = trimmed(re.sub(r"\r\n?", "\n", edit.content))
     if len(json.dumps(edit.reference)) > 2000:
@@ -139,7 +141,9 @@ def _revise(document: Document, edit: Edit, title: str, name: str, old: Entry | 
                 document.set(field, value)
 
 
-def _with_code(files: Files, edit: Edit, place: str, entry_id: str, old: Entry | None) -> Files:
+def _with_code(
+    files: Files, edit: Edit, place: str, entry_id: str, old: HarnessEntry | None
+) -> Files:
     reference = old.reference if old and edit.reference is None else edit.reference
     name = import_name(entry_id, reference)
     if old and old.module() and name != old.import_name:

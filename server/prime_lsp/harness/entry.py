@@ -12,7 +12,7 @@ from typing import Any, cast, get_args
 
 from prime_lsp.harness.front_matter import Document, Malformed
 from prime_lsp.protocol.base import Permissions
-from prime_lsp.protocol.harness import KIND_NAMES, HarnessItem, HarnessKind, Scope, Source
+from prime_lsp.protocol.public.harness import KIND_NAMES, HarnessItem, HarnessKind, Scope, Source
 
 FORMAT = "1"
 """That of an entry whose front matter has no `prime-format`."""
@@ -28,7 +28,7 @@ _PROGRAM_ENDINGS = (".py", ".sh", ".js", ".mjs", ".ts")
 
 
 @dataclass(frozen=True)
-class Entry:
+class HarnessEntry:
     kind: HarnessKind
     id: str
     title: str

@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from prime_lsp.harness.entry import Entry, make_id, read_fields
+from prime_lsp.harness.entry import HarnessEntry, make_id, read_fields
 from prime_lsp.harness.front_matter import Document, Malformed
-from prime_lsp.protocol.harness import HarnessKind, Scope, Source
+from prime_lsp.protocol.public.harness import HarnessKind, Scope, Source
 
 SUBFOLDERS: dict[HarnessKind, str] = {
     "prompt": "notes",
@@ -42,7 +42,7 @@ class Folder:
     """No link may lead out of it. Cells and strangers write repositories, and the host reads."""
     kinds: tuple[HarnessKind, ...] = tuple(SUBFOLDERS)
 
-    def scan(self, kind: HarnessKind, only: str | None = None) -> Iterator[Entry | Problem]:
+    def scan(self, kind: HarnessKind, only: str | None = None) -> Iterator[HarnessEntry | Problem]:
         """Every entry of that kind, or just what has the id `only`. Unchanged files are cached."""
         first: dict[str, str] = {}
         for entry_id, file in self._files(kind, only):
@@ -96,7 +96,7 @@ def names_in(directory: str | Path) -> list[str]:
 
 def complaint(file: str | Path, error: Malformed | OSError) -> str:
     cause = f"cannot be read ({error.strerror})" if isinstance(error, OSError) else error
-    return f"{file} {cause}; mend or remove it."
+    return f"{file} {cause}; fix or remove it."
 
 
 def _is_unicode(name: str) -> bool:
@@ -106,9 +106,9 @@ def _is_unicode(name: str) -> bool:
 @functools.lru_cache(maxsize=8192)
 def _entry(
     folder: Folder, kind: HarnessKind, entry_id: str, file: str, stamp: tuple[int, ...]
-) -> Entry:
+) -> HarnessEntry:
     path = Path(file)
     name = path.parent.name if kind == "skill" else path.stem
     fields = read_fields(kind, name, folder.document(path))
     fields |= {"scope": folder.scope, "source": folder.source, "path": path, "modified": stamp[0]}
-    return Entry(kind=kind, id=entry_id, **fields)
+    return HarnessEntry(kind=kind, id=entry_id, **fields)

@@ -8,7 +8,7 @@ from prime_lsp.harness.observations import Observed, observations, pause
 from prime_lsp.harness.records import Change, File, Files, Record
 from prime_lsp.harness.store import Stale, Store
 from prime_lsp.protocol.errors import PrimeError
-from prime_lsp.protocol.harness import Refinement, RefinementEdit, Refinements
+from prime_lsp.protocol.public.harness import Refinement, RefinementEdit, Refinements
 
 
 def history(harness: Harness, *, direct: bool = False) -> Refinements:

@@ -4,8 +4,8 @@ import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from prime_lsp.harness.entry import Entry, clipped
-from prime_lsp.protocol.harness import HarnessKind
+from prime_lsp.harness.entry import HarnessEntry, clipped
+from prime_lsp.protocol.public.harness import HarnessKind
 
 _OPENING = (
     "# Harness\n\nWhat earlier work here has taught. It never overrides the user. For an entry in "
@@ -30,7 +30,7 @@ class Layer:
     """Of the entries that it names."""
 
 
-def render(entries: Sequence[Entry], budget: int) -> Layer:
+def render(entries: Sequence[HarnessEntry], budget: int) -> Layer:
     """Notes in full; then a line for each other entry; then those in full while there is room.
 
     Where not all fit, the newest do, and notes leave a quarter of the budget to the other kinds.
@@ -43,7 +43,7 @@ def render(entries: Sequence[Entry], budget: int) -> Layer:
         return Layer("", frozenset())
     blocks: dict[str, str] = {}
 
-    def place(entry: Entry, block: str, keep_free: int = 0) -> None:
+    def place(entry: HarnessEntry, block: str, keep_free: int = 0) -> None:
         nonlocal room
         growth = len(block) - (len(blocks[entry.key]) if entry.key in blocks else -len(_GAP))
         if growth <= room - keep_free:
@@ -72,15 +72,15 @@ def render(entries: Sequence[Entry], budget: int) -> Layer:
     return Layer(_GAP.join(parts), frozenset(blocks))
 
 
-def in_full(entry: Entry) -> str:
+def in_full(entry: HarnessEntry) -> str:
     return f"{_name(entry)}:\n{entry.content}"
 
 
-def _line(entry: Entry) -> str:
+def _line(entry: HarnessEntry) -> str:
     return f"{_name(entry)}: {clipped(entry.summary, _LONGEST_SUMMARY)}"
 
 
-def _name(entry: Entry) -> str:
+def _name(entry: HarnessEntry) -> str:
     name = f"- `{entry.id}`"
     if entry.title.replace("-", "_") != entry.id:
         name += f" {entry.title}"

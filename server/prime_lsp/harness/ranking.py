@@ -5,12 +5,12 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
-from prime_lsp.harness.entry import Entry
+from prime_lsp.harness.entry import HarnessEntry
 
 _HEADING_WEIGHT = 3
 
 
-def ranked(entries: Sequence[Entry], text: str) -> list[tuple[float, Entry]]:
+def ranked(entries: Sequence[HarnessEntry], text: str) -> list[tuple[float, HarnessEntry]]:
     """The best first, then the newest. Rare words count most, and above all in a title."""
     wanted = _words(text)
     phrase = text.casefold().strip() if len(text) < 200 else ""

@@ -7,7 +7,13 @@ from pydantic import ConfigDict, Field
 
 from prime_lsp.harness.entry import key_of, label_of
 from prime_lsp.protocol.base import Model, timestamp
-from prime_lsp.protocol.harness import Evidence, HarnessKind, RefinementOutcome, Scope, Trigger
+from prime_lsp.protocol.public.harness import (
+    Evidence,
+    HarnessKind,
+    RefinementOutcome,
+    Scope,
+    Trigger,
+)
 
 
 def new_record_id() -> str:

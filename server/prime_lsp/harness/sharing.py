@@ -4,7 +4,7 @@ from pathlib import Path
 
 from prime_lsp.harness.catalog import Harness
 from prime_lsp.harness.edits import place_of
-from prime_lsp.harness.entry import Entry
+from prime_lsp.harness.entry import HarnessEntry
 from prime_lsp.harness.records import File
 from prime_lsp.harness.store import read_files
 from prime_lsp.protocol.errors import PrimeError
@@ -12,7 +12,7 @@ from prime_lsp.settings.atomic import write_atomically
 from prime_lsp.settings.umask import make_user_folder, user_mode
 
 
-def share(harness: Harness, names: list[str], *, overwrite: bool = False) -> list[Entry]:
+def share(harness: Harness, names: list[str], *, overwrite: bool = False) -> list[HarnessEntry]:
     """Everything is checked before anything is copied."""
     known = harness.survey().entries
     entries = [_chosen(known, name) for name in dict.fromkeys(names)]
@@ -34,11 +34,11 @@ def share(harness: Harness, names: list[str], *, overwrite: bool = False) -> lis
             make_user_folder(target.parent)
             write_atomically(target, file.data, user_mode(0o777 if file.executable else 0o666))
         except OSError as error:
-            raise PrimeError(f"{target} cannot be written ({error.strerror}); mend that.") from None
+            raise PrimeError(f"{target} cannot be written ({error.strerror}); fix that.") from None
     return entries
 
 
-def _chosen(known: list[Entry], name: str) -> Entry:
+def _chosen(known: list[HarnessEntry], name: str) -> HarnessEntry:
     """A skill's folder and its slash command spell its id with hyphens."""
     matches = [entry for entry in known if name.replace("-", "_") in (entry.id, entry.key)]
     own = [entry for entry in matches if entry.source == "own"]

@@ -42,7 +42,7 @@ class Store:
         except OSError as error:
             raise PrimeError(
                 f"{error.filename or self.path} cannot be written ({error.strerror}); "
-                "mend that and try again."
+                "fix that and try again."
             ) from None
 
     def commit(self, record: Record) -> None:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from prime_lsp.harness.catalog import Harness
-from prime_lsp.harness.entry import Entry, summarize
+from prime_lsp.harness.entry import HarnessEntry, summarize
 from prime_lsp.harness.folder import Folder, complaint, names_in
 from prime_lsp.harness.front_matter import Malformed
 from prime_lsp.protocol.errors import PrimeError
@@ -22,7 +22,7 @@ class PromptTemplate:
     hint: str = ""
     text: str = ""
     problem: str | None = None
-    skill: Entry | None = None
+    skill: HarnessEntry | None = None
 
     def expand(self, arguments: str) -> str:
         """What is typed after the name fills the placeholders, or else follows the text."""

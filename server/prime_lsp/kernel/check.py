@@ -13,9 +13,9 @@ from typing import Any
 import anyio
 
 from prime_lsp.kernel.kernel import Kernel
-from prime_lsp.kernel.policy import sandbox_problem
+from prime_lsp.kernel.sandbox.policy import sandbox_problem
 from prime_lsp.kernel.spec import KernelSpec
-from prime_lsp.protocol.daemon import Check
+from prime_lsp.protocol.internal.daemon import Check
 from prime_lsp.settings.config import Config
 from prime_lsp.settings.paths import Paths
 

@@ -9,15 +9,16 @@ from typing import TYPE_CHECKING, Any
 import anyio
 from anyio.abc import TaskGroup
 
-from prime_lsp.kernel import notes, policy
+from prime_lsp.kernel import notes
 from prime_lsp.kernel.host_calls import Host
 from prime_lsp.kernel.output import Output
+from prime_lsp.kernel.sandbox import policy
 from prime_lsp.kernel.spec import CellOutcome, CellStatus, KernelSpec
 from prime_lsp.protocol.errors import PrimeError
-from prime_lsp.protocol.messages import Image
+from prime_lsp.protocol.stored.messages import Image
 
 if TYPE_CHECKING:
-    from prime_lsp.kernel.process import KernelProcess
+    from prime_lsp.kernel.backends.process import KernelProcess
 
 __all__ = ["CellOutcome", "Kernel"]
 
@@ -79,7 +80,7 @@ class Kernel:
 
     async def call(self, function: str, /, **arguments: Any) -> Any:
         """Run "module.function" of `prime_lsp.runtime` in the kernel, between cells."""
-        from prime_lsp.kernel.process import process_clock
+        from prime_lsp.kernel.backends.process import process_clock
 
         async with self._turn:
             await self._end_if_unfit()
@@ -128,7 +129,7 @@ class Kernel:
         stopped: asyncio.Future[None],
         on_output: Callable[[str], None],
     ) -> CellOutcome:
-        from prime_lsp.kernel.process import process_clock
+        from prime_lsp.kernel.backends.process import process_clock
 
         process = self._process
         assert process
@@ -180,7 +181,7 @@ class Kernel:
             _log.warning("A kernel did not start: %r", error)
 
     async def _start(self) -> "KernelProcess":
-        from prime_lsp.kernel.process import KernelProcess
+        from prime_lsp.kernel.backends.process import KernelProcess
 
         if self._process:
             if not self._process.ended:

@@ -3,7 +3,7 @@
 import re
 import signal
 
-from prime_lsp.kernel import policy
+from prime_lsp.kernel.sandbox import policy
 from prime_lsp.kernel.spec import KernelSpec
 
 INTERRUPTED = "[The cell was interrupted.]"

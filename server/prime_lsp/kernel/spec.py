@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Literal
 
 from prime_lsp.protocol.base import Permissions
-from prime_lsp.protocol.environment import ProcessSettings
-from prime_lsp.protocol.messages import Image
+from prime_lsp.protocol.internal.environment import ProcessSettings
+from prime_lsp.protocol.stored.messages import Image
 from prime_lsp.settings.config import Config
 from prime_lsp.settings.paths import Paths
 

@@ -1,4 +1,4 @@
-"""How a command is declared, and how a method is bound to one."""
+"""How a command is declared."""
 
 from dataclasses import dataclass
 from typing import Generic, Literal, TypeVar

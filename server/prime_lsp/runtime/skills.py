@@ -30,7 +30,7 @@ class _Loader(SourceFileLoader):
             super().exec_module(module)
         except (Exception, SystemExit) as error:
             cause = f"{type(error).__name__}: {error}"
-            message = f"The skill `{self.name}` is broken ({cause}); mend {self.path}."
+            message = f"The skill `{self.name}` is broken ({cause}); fix {self.path}."
             raise ImportError(message, name=self.name, path=self.path) from error
 
 

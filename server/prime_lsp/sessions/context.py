@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from prime_lsp.protocol.log import (
+from prime_lsp.protocol.stored.log import (
     BranchSummary,
     Compaction,
     Custom,
@@ -12,7 +12,7 @@ from prime_lsp.protocol.log import (
     ModelChange,
     SystemPrompt,
 )
-from prime_lsp.protocol.messages import (
+from prime_lsp.protocol.stored.messages import (
     AssistantMessage,
     Message,
     Reasoning,

@@ -7,8 +7,8 @@ from importlib.resources import files
 
 from markdown_it import MarkdownIt
 
-from prime_lsp.protocol.events import Entry
-from prime_lsp.protocol.messages import Image
+from prime_lsp.protocol.public.events import Entry
+from prime_lsp.protocol.stored.messages import Image
 from prime_lsp.sessions.log import SessionLog
 from prime_lsp.sessions.transcript import shown
 from prime_lsp.text.markdown import fenced

@@ -10,8 +10,8 @@ from typing import Any
 from pydantic import ValidationError
 
 from prime_lsp.protocol.errors import PrimeError
-from prime_lsp.protocol.log import LOG_VERSION, Header, Notice, SessionInfo, Spent
-from prime_lsp.protocol.messages import CellDetails
+from prime_lsp.protocol.stored.log import LOG_VERSION, Header, Notice, SessionInfo, Spent
+from prime_lsp.protocol.stored.messages import CellDetails
 from prime_lsp.sessions import lines
 from prime_lsp.sessions.log import new_session_id, unwritable
 from prime_lsp.sessions.transcript import headline

@@ -2,7 +2,7 @@
 
 import re
 
-from prime_lsp.protocol.messages import UserMessage
+from prime_lsp.protocol.stored.messages import UserMessage
 from prime_lsp.sessions.context import spoken
 from prime_lsp.sessions.log import SessionLog
 from prime_lsp.sessions.transcript import typed

@@ -10,7 +10,7 @@ from typing import Any, BinaryIO
 from pydantic import TypeAdapter, ValidationError
 
 from prime_lsp.protocol.errors import PrimeError
-from prime_lsp.protocol.log import LOG_VERSION, AnyEntry, Header, LogEntry
+from prime_lsp.protocol.stored.log import LOG_VERSION, AnyEntry, Header, LogEntry
 
 _ENTRY: TypeAdapter[LogEntry] = TypeAdapter(AnyEntry, config={"defer_build": True})
 _LINKS = re.compile(rb'"id": ?"([\w-]+)", ?"parentId": ?(?:null|"([\w-]+)")')

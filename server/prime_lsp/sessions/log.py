@@ -17,8 +17,8 @@ from typing import BinaryIO, Self, TypeVar, cast, overload
 from pydantic import ValidationError
 
 from prime_lsp.protocol.errors import PrimeError
-from prime_lsp.protocol.log import Custom, Header, LogEntry, MessageEntry, Record
-from prime_lsp.protocol.messages import Message
+from prime_lsp.protocol.stored.log import Custom, Header, LogEntry, MessageEntry, Record
+from prime_lsp.protocol.stored.messages import Message
 from prime_lsp.sessions import lines
 from prime_lsp.settings.atomic import write_atomically
 
@@ -265,4 +265,4 @@ class _ById(Mapping[str, LogEntry]):
 
 
 def unwritable(path: Path, error: OSError) -> PrimeError:
-    return PrimeError(f"{path} cannot be written ({error.strerror}); mend that and try again.")
+    return PrimeError(f"{path} cannot be written ({error.strerror}); fix that and try again.")

@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from prime_lsp.protocol.errors import PrimeError
-from prime_lsp.protocol.events import Entry
-from prime_lsp.protocol.log import Header, LogEntry, MessageEntry
-from prime_lsp.protocol.messages import UserMessage, text_of
+from prime_lsp.protocol.public.events import Entry
+from prime_lsp.protocol.stored.log import Header, LogEntry, MessageEntry
+from prime_lsp.protocol.stored.messages import UserMessage, text_of
 from prime_lsp.sessions import lines
 from prime_lsp.sessions.transcript import headline, shown
 

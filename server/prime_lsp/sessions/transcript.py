@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 from typing import Any, cast, get_args
 
-from prime_lsp.protocol.agents import Totals
-from prime_lsp.protocol.events import Entry, EntryKind
-from prime_lsp.protocol.log import (
+from prime_lsp.protocol.public.agents import Totals
+from prime_lsp.protocol.public.events import Entry, EntryKind
+from prime_lsp.protocol.stored.log import (
     BranchSummary,
     Compaction,
     CustomMessage,
@@ -14,7 +14,7 @@ from prime_lsp.protocol.log import (
     ModelChange,
     Notice,
 )
-from prime_lsp.protocol.messages import (
+from prime_lsp.protocol.stored.messages import (
     AssistantMessage,
     CellDetails,
     CellStatus,

@@ -4,9 +4,9 @@ import re
 from collections import defaultdict
 
 from prime_lsp.protocol.errors import PrimeError
-from prime_lsp.protocol.events import Entry
-from prime_lsp.protocol.log import Custom, Label, LogEntry
-from prime_lsp.protocol.tree import Tree, TreeNode
+from prime_lsp.protocol.public.events import Entry
+from prime_lsp.protocol.public.tree import Tree, TreeNode
+from prime_lsp.protocol.stored.log import Custom, Label, LogEntry
 from prime_lsp.sessions.log import SessionLog
 from prime_lsp.sessions.transcript import headline, shown
 

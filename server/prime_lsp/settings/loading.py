@@ -36,11 +36,11 @@ def _read(file: Path, refused: tuple[str, ...] = ()) -> dict[str, Any]:
     except (FileNotFoundError, NotADirectoryError):
         return {}
     except OSError as error:
-        raise SettingsError(f"{file} cannot be read ({error.strerror}); mend that.") from None
+        raise SettingsError(f"{file} cannot be read ({error.strerror}); fix that.") from None
     except UnicodeDecodeError:
         raise SettingsError(f"{file} is not UTF-8 text; save it as UTF-8.") from None
     except tomllib.TOMLDecodeError as error:
-        raise SettingsError(f"{file} is not valid TOML: {error}; mend that line.") from None
+        raise SettingsError(f"{file} is not valid TOML: {error}; fix that line.") from None
     except ValidationError as error:
         problem = error.errors()[0]
         key = [str(part) for part in problem["loc"]]

@@ -65,6 +65,14 @@ class Paths(NamedTuple):
         return self.state_dir / "projects" / f"{root.name[:40]}-{_digest(root)}"
 
     @property
+    def worktrees(self) -> Path:
+        return self.state_dir / "worktrees"
+
+    def worktree_owner(self, path: Path) -> str | None:
+        """The session whose worktree holds `path`."""
+        return path.relative_to(self.worktrees).parts[0] if self.worktrees in path.parents else None
+
+    @property
     def private(self) -> Path:
         """Stored keys and the socket's token, which a confined cell cannot read."""
         return self.state_dir / "private"

@@ -50,7 +50,7 @@ def encode(text: str) -> bytes:
     return text.encode("utf-8", "surrogateescape")
 
 
-def printable(text: str) -> str:
+def valid_unicode(text: str) -> str:
     """Decoded text made safe for JSON and screens: each byte that was not UTF-8 becomes U+FFFD.
 
     So does half a surrogate pair, which an editor that works in UTF-16 can hold.

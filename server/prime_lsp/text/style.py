@@ -1,13 +1,13 @@
 """A file's text apart from how it is stored, and the way back."""
 
-from prime_lsp.text.decoding import BOM, printable
+from prime_lsp.text.decoding import BOM, valid_unicode
 from prime_lsp.text.diff import hunks
 from prime_lsp.text.lines import split_lines, usual_ending, with_ending
 
 
 def plain(text: str) -> str:
     """What a reader sees: LF endings, no BOM, and U+FFFD for each byte that is not UTF-8."""
-    return with_ending(printable(text).removeprefix(BOM), "\n")
+    return with_ending(valid_unicode(text).removeprefix(BOM), "\n")
 
 
 def restyle(text: str, like: str) -> str:

@@ -8,38 +8,38 @@ from anyio.abc import TaskGroup
 
 from prime_lsp.agent.agent import Agent
 from prime_lsp.agent.family import Family
-from prime_lsp.agent.features.attachments import Attachments
-from prime_lsp.agent.features.autonomous import Autonomous
-from prime_lsp.agent.features.changes import ChangesFeature
-from prime_lsp.agent.features.collector import Collector
-from prime_lsp.agent.features.compaction import Compactor
-from prime_lsp.agent.features.controls import Controls
-from prime_lsp.agent.features.environment import EnvironmentNotices
-from prime_lsp.agent.features.files import FileAccess
-from prime_lsp.agent.features.goals import Goals
-from prime_lsp.agent.features.harness import HarnessFeature
-from prime_lsp.agent.features.heartbeats import Heartbeats
-from prime_lsp.agent.features.history import History
-from prime_lsp.agent.features.language import EditorLanguage
-from prime_lsp.agent.features.llm import PlainCalls
-from prime_lsp.agent.features.mcp import Mcp
-from prime_lsp.agent.features.messaging import Exchanges, Messaging
-from prime_lsp.agent.features.permissions import Approvals
-from prime_lsp.agent.features.prompts import Prompts
-from prime_lsp.agent.features.refine import Refiner
-from prime_lsp.agent.features.reports import Reports
-from prime_lsp.agent.features.subagents import Admissions, Subagents
-from prime_lsp.agent.features.tree import Branches
-from prime_lsp.agent.features.worktrees import Worktrees
-from prime_lsp.agent.mcp.servers import Servers
 from prime_lsp.agent.member import Member
 from prime_lsp.agent.shared import Shared
 from prime_lsp.client.daemon import DaemonClient
+from prime_lsp.features.approvals import Approvals
+from prime_lsp.features.attachments.attachments import Attachments
+from prime_lsp.features.autonomous.runs import Autonomous
+from prime_lsp.features.branches import Branches
+from prime_lsp.features.changes import ChangesFeature
+from prime_lsp.features.compaction.collector import Collector
+from prime_lsp.features.compaction.compactor import Compactor
+from prime_lsp.features.controls import Controls
+from prime_lsp.features.environment import EnvironmentNotices
+from prime_lsp.features.files import FileAccess
+from prime_lsp.features.goals.goals import Goals
+from prime_lsp.features.heartbeats.heartbeats import Heartbeats
+from prime_lsp.features.history import History
+from prime_lsp.features.language import EditorLanguage
+from prime_lsp.features.learning.harness import HarnessFeature
+from prime_lsp.features.learning.refiner import Refiner
+from prime_lsp.features.llm import PlainCalls
+from prime_lsp.features.mcp.calls import Mcp
+from prime_lsp.features.mcp.servers import Servers
+from prime_lsp.features.prompts import Prompts
+from prime_lsp.features.subagents.messaging import Exchanges, Messaging
+from prime_lsp.features.subagents.reports import Reports
+from prime_lsp.features.subagents.spawning import Admissions, Subagents
+from prime_lsp.features.subagents.worktrees import Worktrees
 from prime_lsp.kernel.kernel import Kernel
-from prime_lsp.models.gateway import Gateway
-from prime_lsp.protocol import agents, chat, permissions, tree, unattended
-from prime_lsp.protocol.daemon import CHOOSE, DELIVER, LOAD, Welcome
-from prime_lsp.protocol.harness import REFINE, ROLLBACK
+from prime_lsp.llm.gateway import Gateway
+from prime_lsp.protocol.internal.daemon import CHOOSE, DELIVER, LOAD, Welcome
+from prime_lsp.protocol.public import agents, chat, permissions, tree, unattended
+from prime_lsp.protocol.public.harness import REFINE, ROLLBACK
 from prime_lsp.settings.config import Config
 
 

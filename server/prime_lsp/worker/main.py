@@ -12,16 +12,23 @@ from typing import Any, cast
 import anyio
 from anyio.abc import TaskGroup
 
+from prime_lsp.agent import prompt
 from prime_lsp.agent.family import Family
-from prime_lsp.agent.prompt import prompt_file
 from prime_lsp.agent.turn_state import ABORTED
 from prime_lsp.client.daemon import DaemonClient
-from prime_lsp.models import gateway
+from prime_lsp.llm import gateway
 from prime_lsp.protocol.base import Model, Nothing
-from prime_lsp.protocol.daemon import PING, RETIRE, SET_ENVIRONMENT, Build, Leaving, Welcome
-from prime_lsp.protocol.environment import Environment
 from prime_lsp.protocol.errors import Disconnected, PrimeError
-from prime_lsp.protocol.events import AgentEvent
+from prime_lsp.protocol.internal.daemon import (
+    PING,
+    RETIRE,
+    SET_ENVIRONMENT,
+    Build,
+    Leaving,
+    Welcome,
+)
+from prime_lsp.protocol.internal.environment import Environment
+from prime_lsp.protocol.public.events import AgentEvent
 from prime_lsp.settings.config import Config
 from prime_lsp.settings.errors import SettingsError
 from prime_lsp.settings.loading import load_config
@@ -33,10 +40,10 @@ logger = logging.getLogger(__name__)
 
 def preload() -> None:
     """Import, before the fork, what every worker would."""
-    import prime_lsp.kernel.process  # noqa: F401
+    import prime_lsp.kernel.backends.process  # noqa: F401
 
     gateway.preload()
-    prompt_file("base")
+    prompt.prompt_file(prompt.__file__, "base")
 
 
 def run(paths: Paths, root_id: str, code: dict[str, Any]) -> None:

@@ -5,7 +5,7 @@ import signal
 
 import pytest
 
-from prime_lsp.agent.learning.trajectory import read_trajectory
+from prime_lsp.features.learning.trajectory import read_trajectory
 from prime_lsp.sessions.log import SessionLog
 from support.harness import (
     edit,

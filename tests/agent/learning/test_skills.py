@@ -100,7 +100,7 @@ def test_a_broken_skill_is_reported_and_the_kernel_goes_on(warm, code):
 def test_a_corrupt_skill_is_reported_when_a_session_starts(warm):
     file = put(warm.project / ".agents/skills/bad/SKILL.md", b"\xff\xfe")
     system_prompt(warm)
-    assert notices(warm) == [f"{file} is not UTF-8 text; mend or remove it."]
+    assert notices(warm) == [f"{file} is not UTF-8 text; fix or remove it."]
 
 
 def test_a_skill_never_takes_the_place_of_another_module(warm):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from prime_lsp.agent.learning.triggers import is_correction
+from prime_lsp.features.learning.triggers import is_correction
 from support.harness import history, plan, start
 from support.model import cell
 from support.waiting import wait_for

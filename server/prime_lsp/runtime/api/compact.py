@@ -21,7 +21,7 @@ class Compact:
 
     async def restore(self, *names: str) -> None:
         """Bring back variables that the collector moved to disk: `await compact.restore("df")`."""
-        from prime_lsp.runtime import collection
+        from prime_lsp.runtime.snapshots import collection
 
         if not names or not all(isinstance(name, str) for name in names):
             raise TypeError('Give the names as strings, as in compact.restore("df").')

@@ -5,10 +5,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from prime_lsp.runtime import snapshot
 from prime_lsp.runtime.bridge import HostError, call, scratch
 from prime_lsp.runtime.fields import Fields
 from prime_lsp.runtime.harness import harness
+from prime_lsp.runtime.snapshots import snapshot
 
 __all__ = ["rlm"]
 

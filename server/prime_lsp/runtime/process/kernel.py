@@ -22,12 +22,13 @@ from jupyter_client.session import Session
 from traitlets import Type
 from zmq.eventloop.zmqstream import ZMQStream
 
-from prime_lsp.runtime import bridge, tracebacks
+from prime_lsp.runtime import bridge
 from prime_lsp.runtime.process.environment import SessionEnvironment
 from prime_lsp.runtime.process.request import Request
 from prime_lsp.runtime.process.streams import Streams
-from prime_lsp.runtime.recovery import Recovery
-from prime_lsp.runtime.shell import Shell
+from prime_lsp.runtime.shell import tracebacks
+from prime_lsp.runtime.shell.interactive import Shell
+from prime_lsp.runtime.snapshots.recovery import Recovery
 
 Message = dict[str, Any]
 
@@ -98,7 +99,7 @@ class AgentKernel(IPythonKernel):
                 start.path += self._environment.import_path
         self._recovery.before_cell()
         succeeded = await self._interruptibly(self._run_cell(parent["content"]["code"]))
-        self._streams.mend()
+        self._streams.restore()
         self._recovery.after_cell()
         reply = {
             "status": "ok" if succeeded else "error",

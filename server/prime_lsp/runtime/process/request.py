@@ -1,4 +1,4 @@
-"""What a worker sends to have a kernel started. `kernel/process.py` writes it."""
+"""What a worker sends to have a kernel started. Written in `kernel/backends/process.py`."""
 
 import json
 import socket

@@ -12,13 +12,13 @@ import warnings
 from pathlib import Path
 
 from prime_lsp.runtime import audit
-from prime_lsp.runtime.images import InlinePlots
-from prime_lsp.runtime.packages import Packages
 from prime_lsp.runtime.process import linux
 from prime_lsp.runtime.process.environment import SessionEnvironment
 from prime_lsp.runtime.process.kernel import AgentKernel
 from prime_lsp.runtime.process.request import Request
-from prime_lsp.runtime.shell import create_shell
+from prime_lsp.runtime.shell.images import InlinePlots
+from prime_lsp.runtime.shell.interactive import create_shell
+from prime_lsp.runtime.shell.packages import Packages
 
 
 def preload(ipython_dir: str) -> AgentKernel:

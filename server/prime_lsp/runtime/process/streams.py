@@ -12,9 +12,9 @@ class Streams:
     def __init__(self) -> None:
         self._pipe = os.dup(1)
         self._open = {descriptor: _unbuffered(descriptor) for descriptor in _NAMES}
-        self.mend()
+        self.restore()
 
-    def mend(self) -> None:
+    def restore(self) -> None:
         """Undo whatever closed, detached or redirected them."""
         for descriptor, name in _NAMES.items():
             with suppress(AttributeError, OSError, ValueError):

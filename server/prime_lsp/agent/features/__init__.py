@@ -1,1 +1,0 @@
-"""One module per feature. Every `Feature` subclass here joins every agent."""

@@ -1,1 +1,0 @@
-"""`prime-lsp demo`: a scratch project with a failing test, and replies that mend it."""

@@ -1,0 +1,1 @@
+"""The commands that the daemon answers itself. `daemon/app.py` routes to them."""

@@ -1,0 +1,170 @@
+"""Workers say when their cells begin and end, and are told what the cells changed."""
+
+import logging
+import secrets
+from collections.abc import Awaitable
+from dataclasses import dataclass
+from pathlib import Path
+
+import anyio
+from anyio.abc import TaskGroup
+
+from prime_lsp.daemon.caller import Caller
+from prime_lsp.daemon.session_index import SessionIndex
+from prime_lsp.daemon.subscriptions import Subscriptions
+from prime_lsp.protocol.base import Nothing, SessionParams
+from prime_lsp.protocol.errors import PrimeError
+from prime_lsp.protocol.internal.capture import (
+    Captured,
+    CellParams,
+    EndParams,
+    SinceParams,
+    Token,
+    Touched,
+    WorkspaceParams,
+)
+from prime_lsp.protocol.public.agents import AgentInfo
+from prime_lsp.protocol.public.events import ChangedEvent
+from prime_lsp.settings.config import ChangesSettings
+from prime_lsp.settings.errors import SettingsError
+from prime_lsp.settings.loading import load_config
+from prime_lsp.settings.paths import Paths
+from prime_lsp.text.decoding import valid_unicode
+from prime_lsp.workspace.capture.capture import Capture
+from prime_lsp.workspace.capture.reads import Reads
+from prime_lsp.workspace.capture.workspaces import Workspaces
+from prime_lsp.workspace.editing.files import Files
+from prime_lsp.workspace.history.change_log import ChangeLogs
+from prime_lsp.workspace.history.journal import Journal
+from prime_lsp.workspace.review.reviewer import Reviewer
+
+_ANNOUNCE_SECONDS = 0.05
+_FULL_DISK_SECONDS = 0.25
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(eq=False)
+class CaptureService:
+    _paths: Paths
+    _index: SessionIndex
+    _subscriptions: Subscriptions
+    _tasks: TaskGroup
+    _files: Files
+    _reads: Reads
+
+    def __post_init__(self) -> None:
+        files, journal = self._files, Journal(self._paths)
+        logs = self._logs = ChangeLogs(self._paths)
+        self._settings = ChangesSettings()
+        self._unannounced: set[str] = set()
+        self._is_awaiting_room = False
+        self.workspaces = Workspaces(self._paths, self.settings, self._tasks)
+        self.capture = Capture(self.workspaces, files, logs, journal, self.announce)
+        store = self.workspaces.store
+        self.reviewer = Reviewer(self._paths, files, store, self.capture, logs, journal)
+
+    def settings(self) -> ChangesSettings:
+        """The user's own, as the store is no one project's. While they are broken, the last."""
+        try:
+            self._settings = load_config(self._paths).changes
+        except SettingsError as error:
+            logger.warning("The store keeps its former limits: %s", error)
+        return self._settings
+
+    def announce(self, session_id: str) -> None:
+        """Have clients list the changes again, once for a burst."""
+        if not self._unannounced:
+            self._tasks.start_soon(self._publish)
+        self._unannounced.add(session_id)
+
+    def start(self) -> None:
+        running = [info.session_id for info in self._index if info.state == "running"]
+        self._tasks.start_soon(_guarded, self.capture.resume(running))
+
+    async def close(self) -> None:
+        self.capture.flush()
+
+    async def prepare(self, params: WorkspaceParams, caller: Caller) -> Nothing:
+        self.workspaces.start(params.cwd, params.limits)
+        return Nothing()
+
+    async def begin(self, params: CellParams, caller: Caller) -> Nothing:
+        workspace = await self.workspaces.ready(params.cwd, params.limits)
+        if not caller.connection.closed:
+            await self.capture.begin(params, workspace)
+            self._reads.cell_began(params)
+            self._flush()
+        return Nothing()
+
+    async def end(self, params: EndParams, caller: Caller) -> Captured:
+        captured = await self._end(params.session_id, params.reported_until, params.entry_id)
+        captured.gaps = self.workspaces.start(params.cwd, params.limits).gaps()
+        return captured
+
+    async def collect(self, params: SinceParams, caller: Caller) -> Captured:
+        return await self._end(params.session_id, params.moment, None)
+
+    async def own_files(self, params: SessionParams, caller: Caller) -> Touched:
+        await self._logs.load(params.session_id)
+        changes = reversed(self._logs[params.session_id].changes.values())
+        paths = (delta.path for change in changes for delta in change.deltas if not delta.doubt)
+        return Touched(paths=[valid_unicode(str(path)) for path in dict.fromkeys(paths)])
+
+    async def token(self, params: WorkspaceParams, caller: Caller) -> Token:
+        workspace = await self.workspaces.ready(params.cwd, params.limits)
+        await self.capture.barrier(workspace)
+        is_blind = not workspace.is_surveyed or workspace.file_index.uncovered
+        return Token(token=secrets.token_hex(8) if is_blind else workspace.token)
+
+    def agent_changed(self, info: AgentInfo) -> None:
+        """A dead worker's cell is ended by its successor, or here if the turn is given up."""
+        if info.state != "running" and self.capture.is_in_cell(info.session_id):
+            self._tasks.start_soon(_guarded, self.capture.end(info.session_id))
+            self._reads.cell_ended(info.session_id)
+
+    def check_recorded(self, path: Path) -> None:
+        """An edit that returns can be reviewed and undone, whatever crashes next."""
+        if not self._flush():
+            raise PrimeError(
+                f"{path} was changed, but {self._paths.state_dir} has no room for the record "
+                "that undo needs; do not repeat the change, and ask the user to free some space."
+            )
+
+    async def _end(self, session_id: str, since: str, entry_id: str | None) -> Captured:
+        """Gives the changes of that cell, and any others since, such as a background task's."""
+        problems = await self.capture.end(session_id)
+        self._reads.cell_ended(session_id)
+        await self._logs.load(session_id)
+        changes = self._logs[session_id].changes.values()
+        new = (c for c in changes if c.entry_id == entry_id or c.timestamp > since)
+        return Captured(deltas=[delta for c in new for delta in c.deltas], problems=problems)
+
+    def _flush(self) -> bool:
+        is_flushed = self.capture.flush()
+        if not (is_flushed or self._is_awaiting_room):
+            self._is_awaiting_room = True
+            self._tasks.start_soon(self._await_room)
+        return is_flushed
+
+    async def _await_room(self) -> None:
+        while self._is_awaiting_room:
+            await anyio.sleep(_FULL_DISK_SECONDS)
+            self._is_awaiting_room = not self.capture.flush()
+
+    async def _publish(self) -> None:
+        await anyio.sleep(_ANNOUNCE_SECONDS)
+        self._flush()
+        sessions, self._unannounced = self._unannounced, set()
+        index = self._index
+        changed = [info for info in index if info.session_id in sessions]
+        above = [ancestor for info in changed for ancestor in index.ancestors(info)]
+        for session_id in dict.fromkeys(info.session_id for info in changed + above):
+            self._subscriptions.publish(ChangedEvent(session_id=session_id, topic="changes"))
+
+
+async def _guarded(work: Awaitable[object]) -> None:
+    try:
+        await work
+    except Exception:
+        logger.exception("An interrupted cell was not captured whole")

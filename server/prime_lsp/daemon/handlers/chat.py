@@ -1,0 +1,216 @@
+"""New sessions, prompts on their way to a worker, and slash commands."""
+
+import os
+import re
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, cast
+
+from pydantic import ValidationError
+
+from prime_lsp.daemon.caller import Caller
+from prime_lsp.daemon.environments import SessionEnvironments
+from prime_lsp.daemon.handlers.harness import HarnessService
+from prime_lsp.daemon.handlers.mentions import MentionsService
+from prime_lsp.daemon.router import Router
+from prime_lsp.daemon.session_index import SessionIndex
+from prime_lsp.daemon.subscriptions import Subscriptions
+from prime_lsp.daemon.supervisor import Supervisor
+from prime_lsp.protocol.base import Done, Model, Nothing
+from prime_lsp.protocol.command import Command
+from prime_lsp.protocol.errors import Disconnected, PrimeError
+from prime_lsp.protocol.internal.daemon import CHOOSE, ChooseParams
+from prime_lsp.protocol.public import chat
+from prime_lsp.protocol.public.agents import ARCHIVE, ArchiveParams
+from prime_lsp.protocol.public.chat import (
+    ChatParams,
+    ChatResult,
+    Choices,
+    CompleteParams,
+    Completion,
+    Completions,
+    NewParams,
+)
+from prime_lsp.protocol.public.events import AgentEvent
+from prime_lsp.protocol.public.permissions import TrustParams
+from prime_lsp.protocol.public.table import SLASH_COMMANDS
+from prime_lsp.protocol.stored.log import Header, new_entry_id
+from prime_lsp.sessions.log import SessionLog, new_session_id
+from prime_lsp.settings.loading import load_config
+from prime_lsp.settings.paths import Paths, project_root
+from prime_lsp.settings.trust import set_trusted
+
+_SLASH = re.compile(r"/([A-Za-z][\w:-]*)(?:\s+(.*))?", re.DOTALL)
+
+
+@dataclass(eq=False)
+class ChatService:
+    _paths: Paths
+    _index: SessionIndex
+    _subscriptions: Subscriptions
+    _supervisor: Supervisor
+    _environments: SessionEnvironments
+    _router: Router
+    _harness: HarnessService
+    _mentions: MentionsService
+
+    async def new(self, params: NewParams, caller: Caller) -> ChatResult:
+        async with self._new_session(caller.directory(params.cwd), caller) as session_id:
+            await self._choose(session_id, params)
+        return ChatResult(session_id=session_id)
+
+    async def prompt(self, params: ChatParams, caller: Caller) -> ChatResult:
+        cwd = self._directory(params, caller)
+        if slash := _SLASH.fullmatch(params.text.rstrip()):
+            name, rest = slash[1].lower(), slash[2] or ""
+            if command := SLASH_COMMANDS.get(name):
+                return await self._run_slash(command, rest, params, cwd, caller)
+            template = self._harness.templates(cwd).get(name)
+            if template is None:
+                raise PrimeError(
+                    f"There is no command /{name}; see /help, or start with a space to send it."
+                )
+            params.text = template.expand(rest)
+        if not (params.text.strip() or params.session_id or params.context or params.goal):
+            raise PrimeError("The prompt is empty; say what you want done.")
+        params.message_id = params.message_id or new_entry_id()
+        async with self._session(params, cwd, caller) as session_id:
+            params.session_id = session_id
+            with suppress(Disconnected):
+                return await self._supervisor.call(session_id, chat.CHAT, params)
+            return await self._supervisor.call(session_id, chat.CHAT, params)
+
+    async def help(self, params: Nothing, caller: Caller) -> Done:
+        rows = (
+            f"- `{f'{item.text} {item.hint}'.strip()}` {item.detail}"
+            for item in self._slash_commands(caller.cwd)
+        )
+        return Done(reply="\n".join(rows))
+
+    async def complete(self, params: CompleteParams, caller: Caller) -> Completions:
+        cwd = self._directory(params, caller)
+        if params.prefix.startswith("@"):
+            return Completions(items=await self._mentions.complete(cwd, params.prefix))
+        known = self._slash_commands(cwd)
+        return Completions(items=[c for c in known if c.text.startswith(params.prefix.lower())])
+
+    async def trust(self, params: TrustParams, caller: Caller) -> Done:
+        cwd = caller.directory(params.cwd)
+        set_trusted(self._paths, cwd, params.trusted)
+        state = "trusted" if params.trusted else "no longer trusted"
+        return Done(reply=f"{project_root(cwd)} is {state}. New sessions follow that.")
+
+    def _directory(self, params: ChatParams | CompleteParams, caller: Caller) -> Path:
+        if params.session_id is None:
+            return caller.directory(params.cwd)
+        return Path(self._index.get(params.session_id).cwd)
+
+    @asynccontextmanager
+    async def _session(self, params: ChatParams, cwd: Path, caller: Caller) -> AsyncIterator[str]:
+        """The session that the prompt names, or a new one, with the caller attached."""
+        if params.session_id is None:
+            async with self._new_session(cwd, caller) as session_id:
+                yield session_id
+        else:
+            root_id = self._index.get(params.session_id).root_id
+            self._supervisor.forget_crashes(root_id)
+            self._subscriptions.attach(caller, params.session_id)
+            with self._environments.prompted(root_id, caller, params.cwd):
+                yield params.session_id
+
+    @asynccontextmanager
+    async def _new_session(self, cwd: Path, caller: Caller) -> AsyncIterator[str]:
+        """A new session with the caller attached, which is archived if its first use is refused."""
+        if os.fsencode(cwd).decode(errors="replace") != str(cwd):
+            raise PrimeError(f"The path {os.fsencode(cwd)!r} is not UTF-8; rename the directory.")
+        load_config(self._paths, cwd)
+        header = Header(id=new_session_id(), cwd=str(cwd))
+        SessionLog.create(self._paths.log(header.id), header)
+        self._environments.offer(header.id, caller.environment)
+        self._subscriptions.attach(caller, header.id)
+        self._subscriptions.publish(
+            AgentEvent(session_id=header.id, agent=self._index.get(header.id))
+        )
+        try:
+            yield header.id
+        except PrimeError:
+            # Left empty in the list, it would be the one that `--continue` takes.
+            self._subscriptions.detach(caller, header.id)
+            with suppress(PrimeError):
+                await self._router.call(ARCHIVE, ArchiveParams(session_id=header.id), caller)
+            raise
+
+    async def _choose(
+        self, session_id: str, choices: Choices, interactive: bool | None = None
+    ) -> ChooseParams | None:
+        """Apply the choices. Gives what takes them back, or None if there were none."""
+        chosen = choices.model_dump(include=set(Choices.model_fields), exclude_none=True)
+        if not chosen and interactive is None:
+            return None
+        params = ChooseParams(session_id=session_id, interactive=interactive, **chosen)
+        return await self._supervisor.call(session_id, CHOOSE, params)
+
+    async def _run_slash(
+        self, command: Command[Any, Any], rest: str, params: ChatParams, cwd: Path, caller: Caller
+    ) -> ChatResult:
+        slash, fields = command.slash, command.params.model_fields
+        assert slash
+        usage = PrimeError(f"Write it as `{f'/{slash.name} {slash.hint}'.strip()}`.")
+        if rest and not slash.argument:
+            raise usage
+        values = {"session_id": params.session_id, "cwd": str(cwd)}
+        if slash.argument and rest:
+            values[slash.argument] = rest
+        needs_session = "session_id" in fields and fields["session_id"].is_required()
+        try:
+            arguments = command.params.model_validate(
+                values | {"session_id": ""} if needs_session else values
+            )
+        except ValidationError:
+            raise usage from None
+        if params.goal or params.autonomous:
+            raise PrimeError(f"/{slash.name} takes no goal or gates; send those with a prompt.")
+        session_id = ""
+        if needs_session or params.session_id:
+            async with self._session(params, cwd, caller) as session_id:
+                if needs_session:
+                    arguments.session_id = session_id
+                result = await self._call_as_chosen(command, arguments, params, session_id, caller)
+        else:
+            result = await self._router.call(command, arguments, caller)
+        if not isinstance(result, ChatResult):
+            return ChatResult(session_id=session_id, reply=result.markdown(), view=slash.view)
+        if result.session_id != session_id:
+            await self._choose(result.session_id, params)
+        return result
+
+    async def _call_as_chosen(
+        self,
+        command: Command[Any, Any],
+        arguments: Model,
+        prompt: ChatParams,
+        session_id: str,
+        caller: Caller,
+    ) -> Model:
+        """The prompt's choices come first, since the command may start a turn under them."""
+        interactive = prompt.interactive if self._router.goes_to_worker(command) else None
+        before = await self._choose(session_id, prompt, interactive)
+        try:
+            return cast(Model, await self._router.call(command, arguments, caller))
+        except PrimeError:
+            if before:
+                with suppress(PrimeError):
+                    await self._supervisor.call(session_id, CHOOSE, before)
+            raise
+
+    def _slash_commands(self, cwd: Path) -> list[Completion]:
+        rows = {name: (t.hint, t.summary) for name, t in self._harness.templates(cwd).items()}
+        for name, command in SLASH_COMMANDS.items():
+            assert command.slash
+            rows[name] = (command.slash.hint, command.summary.partition(". ")[0].rstrip(".") + ".")
+        return [
+            Completion(kind="command", text=f"/{name}", hint=hint, detail=summary)
+            for name, (hint, summary) in sorted(rows.items())
+        ]

@@ -1,0 +1,95 @@
+"""Commands that read or copy a whole log. They wake no agent, and run off the daemon's loop."""
+
+import itertools
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from anyio.to_thread import run_sync
+
+from prime_lsp.daemon.caller import Caller
+from prime_lsp.daemon.environments import SessionEnvironments
+from prime_lsp.daemon.session_index import SessionIndex
+from prime_lsp.daemon.subscriptions import Subscriptions
+from prime_lsp.protocol.base import Done, SessionParams
+from prime_lsp.protocol.errors import PrimeError
+from prime_lsp.protocol.public import tree
+from prime_lsp.protocol.public.chat import ChatResult
+from prime_lsp.protocol.public.events import AgentEvent
+from prime_lsp.protocol.public.tree import (
+    Exported,
+    ExportFileParams,
+    ExportParams,
+    ImportParams,
+    Tree,
+)
+from prime_lsp.sessions.importing import import_log
+from prime_lsp.sessions.lines import damage_report
+from prime_lsp.sessions.log import SessionLog
+from prime_lsp.sessions.tree import tree_of
+from prime_lsp.settings.paths import Paths
+from prime_lsp.settings.umask import set_user_mode
+
+
+@dataclass(eq=False)
+class LogsService:
+    _paths: Paths
+    _index: SessionIndex
+    _subscriptions: Subscriptions
+    _environments: SessionEnvironments
+
+    async def show_tree(self, params: SessionParams, caller: Caller) -> Tree:
+        path = self._paths.log(self._index.get(params.session_id).session_id)
+        return await run_sync(lambda: tree_of(SessionLog.open(path)))
+
+    async def export(self, params: ExportParams, caller: Caller) -> Exported:
+        info = self._index.get(params.session_id)
+
+        def render() -> str:
+            from prime_lsp.sessions.export import as_html, as_markdown
+
+            log = SessionLog.open(self._paths.log(info.session_id))
+            return (as_html if params.format == "html" else as_markdown)(log, info.name)
+
+        return Exported(text=await run_sync(render))
+
+    async def export_file(self, params: ExportFileParams, caller: Caller) -> Done:
+        info = self._index.get(params.session_id)
+        folder = Path(info.cwd)
+        path = folder / _path(params.path) if params.path else _unused(folder, info.session_id)
+        request = ExportParams(session_id=info.session_id, format=tree.format_for(path.name))
+        data = (await self.export(request, caller)).text.encode(errors="replace")
+        try:
+            with path.open("xb") as file:
+                file.write(data)
+            set_user_mode(path)
+        except OSError as error:
+            raise PrimeError(f"{path} was not written ({error.strerror}); name another.") from None
+        return Done(reply=f"Exported to {path}.")
+
+    async def copy(self, params: ImportParams, caller: Caller) -> ChatResult:
+        cwd = caller.directory(params.cwd)
+        source = cwd / _path(params.path)
+        imported = await run_sync(import_log, source, self._paths, cwd)
+        info = self._index.get(imported.header.id)
+        self._environments.offer(info.session_id, caller.environment)
+        self._subscriptions.publish(AgentEvent(session_id=info.session_id, agent=info))
+        reply = f"Imported {imported.entries:,} entries. The session works in {info.cwd}."
+        if imported.damaged:
+            reply += f" {damage_report(imported.damaged, source)}"
+        return ChatResult(session_id=info.session_id, reply=reply)
+
+
+def _unused(folder: Path, session_id: str) -> Path:
+    endings = itertools.chain([""], (f"-{number}" for number in itertools.count(2)))
+    paths = (folder / f"prime-{session_id[:8]}{ending}.html" for ending in endings)
+    return next(path for path in paths if not os.path.lexists(path))
+
+
+def _path(text: str) -> Path:
+    """As it was typed, which may be in quotes."""
+    if len(text) > 2 and text[0] == text[-1] and text[0] in "'\"":
+        text = text[1:-1]
+    if "\0" in text:
+        raise PrimeError("A path cannot hold a null character; give another.")
+    return Path(os.path.expanduser(text))

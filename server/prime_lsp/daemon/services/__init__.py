@@ -1,1 +1,0 @@
-"""One module per service. Every `Service` subclass here runs in the daemon."""

@@ -1,0 +1,180 @@
+"""What is known of every stored session, so that listing them reads no log.
+
+It is an index: when it is missing or damaged, it is made again from the logs' first lines.
+"""
+
+import json
+import logging
+import os
+import sqlite3
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import suppress
+from datetime import UTC, datetime
+
+from prime_lsp.protocol.base import timestamp
+from prime_lsp.protocol.errors import PrimeError
+from prime_lsp.protocol.public.agents import AgentInfo, Totals
+from prime_lsp.sessions.paging import opening
+from prime_lsp.settings.paths import Paths
+
+logger = logging.getLogger(__name__)
+
+
+class SessionIndex:
+    def __init__(self, paths: Paths) -> None:
+        self._paths = paths
+        self._agents: dict[str, AgentInfo] = {}
+        self._children: defaultdict[str | None, dict[str, None]] = defaultdict(dict)
+        self._unreadable: dict[str, str] = {}
+        self._scanned_at = 0
+        file = paths.state_dir / "roster-1.sqlite"
+        try:
+            self._open(str(file))
+        except (sqlite3.Error, ValueError) as error:
+            logger.warning("Making %s again: %s", file, error)
+            for suffix in ("", "-wal", "-shm"):
+                file.with_name(file.name + suffix).unlink(missing_ok=True)
+            try:
+                self._open(str(file))
+            except sqlite3.Error:
+                self._open(":memory:")
+
+    def __iter__(self) -> Iterator[AgentInfo]:
+        return iter(list(self._agents.values()))
+
+    def get(self, session_id: str) -> AgentInfo:
+        if session_id not in self._agents:
+            self.scan()
+        if info := self._agents.get(session_id):
+            return info
+        unknown = f"There is no session {session_id[:80]}; `prime-lsp list` shows those there are."
+        raise PrimeError(self._unreadable.get(session_id, unknown))
+
+    def find(self, reference: str) -> AgentInfo:
+        """By its id, else its name, else the start of its id. An archived namesake gives way."""
+        self.scan()
+        if reference in self._agents or not reference:
+            return self.get(reference)
+        named = [info for info in self if info.name == reference]
+        matches = (
+            [info for info in named if not info.archived]
+            or named
+            or [info for info in self if info.session_id.startswith(reference)]
+        )
+        if len(matches) > 1:
+            ids = ", ".join(match.session_id[:8] for match in matches[:5])
+            raise PrimeError(f"{reference} could mean {len(matches)} sessions; give an id: {ids}.")
+        return matches[0] if matches else self.get(reference)
+
+    def children(self, parent_id: str | None) -> list[AgentInfo]:
+        """Oldest first. The roots, for None."""
+        return [self._agents[child] for child in self._children[parent_id]]
+
+    def subtree(self, session_id: str) -> list[AgentInfo]:
+        """That agent, then its descendants, parents before their children."""
+        found = [self.get(session_id)]
+        for info in found:
+            found.extend(self.children(info.session_id))
+        return found
+
+    def ancestors(self, info: AgentInfo) -> list[AgentInfo]:
+        """From its parent up to the root."""
+        found: list[AgentInfo] = []
+        while info.parent_id in self._agents and len(found) < len(self._agents):
+            info = self._agents[info.parent_id]
+            found.append(info)
+        return found
+
+    def put(self, info: AgentInfo) -> list[AgentInfo]:
+        """Returns it, and those of its ancestors whose sums have changed with it."""
+        known = self._agents.get(info.session_id)
+        self._remember(info)
+        changed = [info]
+        if not known or (known.usage, known.archived) != (info.usage, info.archived):
+            changed += self.ancestors(info)
+        for member in changed:
+            self._sum_up(member)
+        self._store([info])
+        return changed
+
+    def scan(self) -> None:
+        """Take in logs that were added or removed by other means."""
+        changed_at = self._paths.sessions.stat().st_mtime_ns
+        if changed_at == self._scanned_at and not self._unreadable:
+            return
+        self._scanned_at = changed_at
+        self._unreadable.clear()
+        names = os.listdir(self._paths.sessions)
+        present = {name.removesuffix(".jsonl") for name in names if name.endswith(".jsonl")}
+        for session_id in self._agents.keys() - present:
+            del self._children[self._agents.pop(session_id).parent_id][session_id]
+            with suppress(sqlite3.Error):
+                self._database.execute("DELETE FROM agents WHERE id = ?", [session_id])
+        found = [info for new in present - self._agents.keys() if (info := self._read(new))]
+        for info in sorted(found, key=lambda info: info.last_activity):
+            self._remember(info)
+        for info in found:
+            for member in self.ancestors(info):
+                self._sum_up(member)
+        self._store(found)
+
+    def catch_up(self) -> None:
+        """Take in the turns that began unheard, while no daemon ran or just before a crash."""
+        self.scan()
+        for session_id in os.listdir(self._paths.open_turns):
+            if info := self._agents.get(session_id):
+                info.state = "running"
+
+    def _open(self, file: str) -> None:
+        self._database = sqlite3.connect(file)
+        self._database.executescript(
+            "PRAGMA journal_mode = WAL; PRAGMA synchronous = OFF;"
+            "CREATE TABLE IF NOT EXISTS agents (id TEXT PRIMARY KEY, info TEXT)"
+        )
+        for (row,) in self._database.execute("SELECT info FROM agents ORDER BY rowid"):
+            info = AgentInfo.model_validate_json(row)
+            if info.state == "idle":
+                info.state = "inactive"
+            self._remember(info)
+        for info in reversed(self._agents.values()):
+            if self._children[info.session_id]:
+                self._sum_up(info)
+
+    def _read(self, session_id: str) -> AgentInfo | None:
+        path = self._paths.log(session_id)
+        try:
+            header, first_prompt = opening(path)
+            modified = datetime.fromtimestamp(path.stat().st_mtime, UTC)
+            if header.id != session_id:
+                raise PrimeError(f"{path} is another session's log; use `prime-lsp import` on it.")
+        except (PrimeError, OSError) as error:
+            self._unreadable[session_id] = str(error)
+            return None
+        return AgentInfo(
+            session_id=session_id,
+            name=header.name or first_prompt or "New session",
+            parent_id=header.parent_id,
+            root_id=header.root_id or session_id,
+            cwd=header.cwd,
+            last_activity=timestamp(modified),
+        )
+
+    def _remember(self, info: AgentInfo) -> None:
+        self._agents[info.session_id] = info
+        self._children[info.parent_id][info.session_id] = None
+
+    def _sum_up(self, info: AgentInfo) -> None:
+        children = self.children(info.session_id)
+        info.child_count = sum(not child.archived for child in children)
+        info.tree_usage = Totals.sum([info.usage, *(child.tree_usage for child in children)])
+
+    def _store(self, agents: list[AgentInfo]) -> None:
+        try:
+            with self._database:
+                self._database.executemany(
+                    "INSERT INTO agents VALUES (?1, ?2) ON CONFLICT DO UPDATE SET info = ?2",
+                    [(info.session_id, json.dumps(info.wire())) for info in agents],
+                )
+        except sqlite3.Error as error:
+            logger.warning("The session index was not saved: %s", error)

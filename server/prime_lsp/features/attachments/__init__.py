@@ -1,0 +1,1 @@
+"""Files, selections and pictures that come with a prompt."""

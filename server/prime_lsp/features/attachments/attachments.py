@@ -1,0 +1,176 @@
+"""What comes with a prompt: the editor's context, mentioned files, images and piped input."""
+
+import base64
+import os
+import re
+from pathlib import Path
+
+from prime_lsp.agent.agent import Agent
+from prime_lsp.agent.cell_results import Cell
+from prime_lsp.agent.family import Family
+from prime_lsp.agent.hooks import PromptDraft
+from prime_lsp.features.attachments.mentions import Mention, mentions
+from prime_lsp.features.base import Feature
+from prime_lsp.features.files import FileAccess
+from prime_lsp.protocol.errors import PrimeError
+from prime_lsp.protocol.public.editor import Diagnostic, PromptContext, Selection
+from prime_lsp.protocol.stored.messages import Block, Image, Text
+from prime_lsp.settings.atomic import write_atomically
+from prime_lsp.text.decoding import valid_unicode
+from prime_lsp.text.lines import split_lines
+from prime_lsp.text.markdown import fenced
+from prime_lsp.text.style import plain
+from prime_lsp.text.uris import path_of
+
+_INLINE_CHARS = 12_000
+_INLINE_CHARS_IN_ALL = 40_000
+_PREVIEW_CHARS = 600
+_MOST_FILES = 100
+_MAX_IMAGE_BYTES = 5 * 2**20
+_IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".gif", ".webp")
+_SIGNATURES = {
+    "image/png": b"\x89PNG",
+    "image/jpeg": b"\xff\xd8\xff",
+    "image/gif": b"GIF8",
+    "image/webp": b"RIFF....WEBP",
+}
+
+
+class Attachments(Feature):
+    """A large text waits in a file, and becomes a variable before the next cell.
+
+    So a prompt never waits for a running cell, and a crash in between loses nothing.
+    """
+
+    _may_have_waiting = True
+
+    def __init__(self, agent: Agent, family: Family, files: FileAccess) -> None:
+        super().__init__(agent, family)
+        self._files = files
+
+    async def check_prompt(self, prompt: PromptDraft) -> None:
+        params, content = prompt.params, prompt.content
+        context = params.context or PromptContext()
+        files = [Mention(path) for uri in context.files if (path := path_of(uri))]
+        files = list(dict.fromkeys(files + mentions(params.text, self.agent.cwd)))
+        if len(files) + len(context.texts) > _MOST_FILES:
+            raise PrimeError(f"A prompt takes at most {_MOST_FILES} files; name their directory.")
+        images = [_image(image.data, "image") for image in context.images]
+
+        if context.selection and context.selection.text:
+            content.append(self._selection(context.selection, prompt))
+        elif context.active_file:
+            name = self._name(context.active_file)
+            content.append(_labelled(name, f"[The user has {name} open]"))
+        if context.diagnostics:
+            label = f"{len(context.diagnostics)} problem{'s' * (len(context.diagnostics) > 1)}"
+            listing = "\n".join(map(self._diagnostic, context.diagnostics))
+            content.append(self._text(label, "Problems in the editor", listing, prompt))
+        for mention in files:
+            content.append(await self._file(mention, prompt))
+        for given in context.texts:
+            content.append(self._text(given.name, f"Attached: {given.name}", given.text, prompt))
+        if context.input:
+            content.append(self._text("piped input", "Piped input", context.input, prompt))
+        content += images
+
+    async def accept_prompt(self, prompt: PromptDraft) -> None:
+        for name, text in prompt.large_texts.items():
+            file = self._directory / f"{name}.txt"
+            write_atomically(file, self.agent.shared.redact(text).encode())
+            file.with_suffix(".waiting").touch()
+            self._may_have_waiting = True
+
+    async def before_cell(self, cell: Cell) -> None:
+        if not self._may_have_waiting:
+            return
+        self._may_have_waiting = False
+        if markers := list(self._directory.glob("*.waiting")):
+            self._may_have_waiting = True
+            files = {marker.stem: str(marker.with_suffix(".txt")) for marker in markers}
+            await self.agent.kernel.call("attachments.bind", files=files)
+            for marker in markers:
+                marker.unlink()
+
+    @property
+    def _directory(self) -> Path:
+        return self.agent.paths.session_dir(self.agent.id) / "attachments"
+
+    def _selection(self, selection: Selection, prompt: PromptDraft) -> Text:
+        start, end = selection.range.start, selection.range.end
+        last = max(end.line + (end.character > 0), start.line + 1)
+        label = _with_lines(self._name(selection.uri), (start.line + 1, last))
+        return self._text(label, f"Selected in {label}", selection.text, prompt)
+
+    def _diagnostic(self, found: Diagnostic) -> str:
+        source = f" ({found.source})" if found.source else ""
+        place = f"{self._name(found.uri)}:{found.range.start.line + 1}"
+        return f"{place}: {found.severity}: {found.message}{source}"
+
+    async def _file(self, mention: Mention, prompt: PromptDraft) -> Block:
+        files, path = self._files, mention.path
+        name = self._name(path.as_uri())
+        files.readable(str(path))
+        try:
+            if path.is_dir():
+                names = sorted(child.name + "/" * child.is_dir() for child in path.iterdir())
+                return self._text(f"{name}/", f"Directory {name}", "\n".join(names), prompt)
+            if path.suffix.lower() in _IMAGE_SUFFIXES and path.is_file():
+                with path.open("rb") as file:
+                    data = base64.b64encode(file.read(_MAX_IMAGE_BYTES + 1)).decode()
+                return _image(data, name)
+        except OSError as error:
+            raise PrimeError(f"Cannot attach {name}: {error.strerror}.") from error
+        try:
+            text = await files.attach(str(path))
+        except PrimeError as error:
+            if not os.path.exists(path):
+                raise
+            return _labelled(name, f"[File {name}, not shown]\n{error}")
+        if mention.lines:
+            text = "".join(split_lines(text)[mention.lines[0] - 1 : mention.lines[1]])
+            name = _with_lines(name, mention.lines)
+        return self._text(name, f"File {name}", text, prompt)
+
+    def _text(self, label: str, heading: str, text: str, prompt: PromptDraft) -> Text:
+        text = plain(text)
+        used = sum(len(block.text) for block in prompt.content[1:] if isinstance(block, Text))
+        if len(text) <= min(_INLINE_CHARS, _INLINE_CHARS_IN_ALL - used):
+            return _labelled(label, f"[{heading}]\n{fenced(text)}")
+        stored = len(list(self._directory.glob("*.txt"))) + len(prompt.large_texts)
+        name = f"attachment_{stored + 1}"
+        file = self._directory / f"{name}.txt"
+        prompt.large_texts[name] = text
+        return _labelled(
+            label,
+            f"[{heading}]\nIts {len(text):,} characters are in the kernel variable `{name}`, "
+            f"and in {file}. It begins:\n{fenced(text[:_PREVIEW_CHARS])}",
+        )
+
+    def _name(self, uri: str) -> str:
+        if (path := path_of(uri)) is None:
+            return uri
+        full, cwd = Path(os.path.realpath(path)), self.agent.cwd.resolve()
+        return valid_unicode(str(full.relative_to(cwd) if full.is_relative_to(cwd) else path))
+
+
+def _labelled(label: str, text: str) -> Text:
+    return Text.model_validate({"text": text, "label": label})
+
+
+def _with_lines(name: str, lines: tuple[int, int]) -> str:
+    return f"{name}:{lines[0]}" + (f"-{lines[1]}" if lines[1] > lines[0] else "")
+
+
+def _image(encoded: str, label: str) -> Image:
+    """A provider that refuses an image would refuse every later request of the session too."""
+    try:
+        data = base64.b64decode(encoded, validate=True)
+    except ValueError:
+        raise PrimeError("The image is not valid base64; attach it again.") from None
+    if len(data) > _MAX_IMAGE_BYTES:
+        raise PrimeError(f"{label} is larger than {_MAX_IMAGE_BYTES >> 20} MB; scale it down.")
+    kinds = (kind for kind, start in _SIGNATURES.items() if re.match(start, data, re.DOTALL))
+    if (kind := next(kinds, None)) is None:
+        raise PrimeError(f"{label} is not a PNG, JPEG, GIF or WebP picture; convert it.")
+    return Image.model_validate({"data": encoded, "mime_type": kind, "label": label})

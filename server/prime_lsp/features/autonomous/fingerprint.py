@@ -1,0 +1,38 @@
+"""Noticing the changes that capture leaves out: installed packages, build output and commits."""
+
+import hashlib
+import os
+import stat
+from collections import deque
+from contextlib import suppress
+
+from prime_lsp.kernel.sandbox import places, policy
+from prime_lsp.kernel.spec import KernelSpec
+
+_MOST_ENTRIES = 100_000
+
+
+def fingerprint(spec: KernelSpec) -> str:
+    """Of the names, sizes and dates in the workspace, ignored files too, and of git's references.
+
+    It goes level by level, so that in a huge tree only the deepest entries are passed over. It does
+    not run git, whose config a cell can write.
+    """
+    root = policy.workspace(spec)
+    git = places.git_directory(root) or root / ".git"
+    ours = {str(spec.paths.state_dir), str(spec.paths.run)} - {str(root)}
+    digest = hashlib.sha256()
+    pending = deque([git / "HEAD", git / "refs", root])
+    room = _MOST_ENTRIES
+    while pending:
+        path = pending.popleft()
+        digest.update(os.fsencode(path) + b"\0")
+        with suppress(OSError):
+            found = path.lstat()
+            if not stat.S_ISDIR(found.st_mode):
+                digest.update(b"%d %d\0" % (found.st_size, found.st_mtime_ns))
+            elif room > 0 and str(path) not in ours:
+                names = sorted(set(os.listdir(path)) - {".git"})[:room]
+                pending.extend(path / name for name in names)
+                room -= len(names)
+    return digest.hexdigest()[:16]

@@ -1,0 +1,133 @@
+"""Capture around each cell, and telling the agent what it changed. The daemon keeps the records."""
+
+from pathlib import Path
+
+from prime_lsp.agent.cell_results import Cell
+from prime_lsp.agent.hooks import PromptDraft
+from prime_lsp.agent.turn_state import TurnPhase
+from prime_lsp.features.base import Feature
+from prime_lsp.kernel.sandbox.policy import audit_journal
+from prime_lsp.protocol.base import SessionParams
+from prime_lsp.protocol.internal.capture import (
+    BEGIN,
+    COLLECT,
+    END,
+    OWN_FILES,
+    PREPARE,
+    REWIND,
+    TOKEN,
+    TOUCHED,
+    CellParams,
+    EndParams,
+    Limits,
+    SinceParams,
+    WorkspaceParams,
+)
+from prime_lsp.protocol.public.changes import Reviewed
+from prime_lsp.protocol.public.unattended import RunResult
+from prime_lsp.protocol.stored.log import CustomMessage, MessageEntry, Queued
+from prime_lsp.protocol.stored.messages import Text, ToolResultMessage
+from prime_lsp.text.decoding import valid_unicode
+from prime_lsp.workspace.review.wording import cell_summary, listing, short_name
+
+_MOST_REMEMBERED = 40
+_ORIGIN = "prime.changes"
+
+
+class ChangesFeature(Feature):
+    _cell: CellParams | None = None
+    _was_cut_short = False
+    _gaps_told: frozenset[str] = frozenset()
+
+    def loaded(self) -> None:
+        self._was_cut_short = self.agent.turn.phase is TurnPhase.SUSPENDED
+
+    async def accept_prompt(self, prompt: PromptDraft) -> None:
+        if self.agent.parent_id is None and self.agent.rights.mode != "plan":
+            self.agent.shared.workspace.notify(PREPARE, self._workspace())
+
+    async def at_boundary(self) -> None:
+        if not self._was_cut_short:
+            return
+        agent = self.agent
+        params = SinceParams(session_id=agent.id, moment=self._reported_until())
+        captured = await agent.shared.workspace.call(COLLECT, params)
+        self._was_cut_short = False
+        if deltas := captured.deltas:
+            text = f"[Before the interruption]\n{cell_summary(deltas, agent.cwd)}"
+            agent.inbox.deliver_at_once(Queued(origin=_ORIGIN, content=[Text(text=text)]))
+
+    async def before_cell(self, cell: Cell) -> None:
+        agent = self.agent
+        self._cell = None
+        if agent.kernel.spec.permissions == "plan":  # it cannot write, so any write is another's
+            return
+        self._cell = CellParams(
+            session_id=agent.id,
+            cwd=str(agent.cwd),
+            limits=self._limits(),
+            root_id=agent.shared.root_id,
+            entry_id=cell.entry_id,
+            code=cell.code,
+            journal=str(audit_journal(agent.kernel.spec)),
+        )
+        await agent.shared.workspace.call(BEGIN, self._cell)
+
+    async def after_cell(self, cell: Cell) -> None:
+        if self._cell is None:
+            return
+        params = EndParams(**dict(self._cell), reported_until=self._reported_until())
+        captured = await self.agent.shared.workspace.call(END, params)
+        if deltas := captured.deltas:
+            cell.files += dict.fromkeys(valid_unicode(str(delta.path)) for delta in deltas)
+            cell.notes.append(f"[{cell_summary(deltas, self.agent.cwd)}]")
+        gaps = [gap for gap in captured.gaps if gap not in self._gaps_told]
+        self._gaps_told = self._gaps_told.union(gaps)
+        for remark in captured.problems + gaps:
+            cell.notes.append(f"[{remark}]")
+            self.agent.notify(remark)
+
+    async def reminder(self) -> str:
+        agent = self.agent
+        own = await agent.shared.workspace.call(OWN_FILES, SessionParams(session_id=agent.id))
+        names = listing((short_name(Path(path), agent.cwd) for path in own.paths), _MOST_REMEMBERED)
+        return names and f"Files that you have changed, the latest first: {names}"
+
+    async def report(self, result: RunResult, since: str) -> None:
+        params = SinceParams(session_id=self.agent.id, moment=since)
+        touched = await self.agent.shared.workspace.call(TOUCHED, params)
+        result.files_changed = [short_name(Path(path), self.agent.cwd) for path in touched.paths]
+
+    async def token(self) -> str:
+        """Differs from an earlier one if any file of the workspace may have changed since."""
+        return (await self.agent.shared.workspace.call(TOKEN, self._workspace())).token
+
+    async def rewind(self, to_entry: str | None) -> Reviewed:
+        """Put the work of this agent and its descendants as it was when that entry was written.
+
+        None is the start of the session.
+        """
+        moment = self.agent.log.by_id[to_entry].timestamp if to_entry else ""
+        params = SinceParams(session_id=self.agent.id, moment=moment)
+        return await self.agent.shared.workspace.call(REWIND, params)
+
+    def _reported_until(self) -> str:
+        """When the agent last got a cell's own result, or a summary of an interrupted one."""
+        for entry in reversed(self.agent.log.entries):
+            match entry:
+                case MessageEntry(message=ToolResultMessage(details=details)):
+                    if details and details.duration_ms is not None:
+                        return entry.timestamp
+                case CustomMessage() if entry.custom_type == _ORIGIN:
+                    return entry.timestamp
+        return ""
+
+    def _limits(self) -> Limits:
+        settings = self.agent.config.changes
+        return Limits(
+            max_files=settings.max_files, max_file_bytes=int(settings.max_file_mb * 2**20)
+        )
+
+    def _workspace(self) -> WorkspaceParams:
+        agent = self.agent
+        return WorkspaceParams(session_id=agent.id, cwd=str(agent.cwd), limits=self._limits())

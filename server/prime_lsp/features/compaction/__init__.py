@@ -1,0 +1,1 @@
+"""Summarising a long conversation, and freeing kernel memory afterwards."""

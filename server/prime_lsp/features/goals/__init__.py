@@ -1,0 +1,1 @@
+"""Goals, which keep an agent working until it declares them complete."""

@@ -1,0 +1,186 @@
+"""A lasting objective, put to the agent again each time that it would stop."""
+
+from functools import cached_property
+from typing import Annotated, Any
+
+from pydantic import Field
+
+from prime_lsp.agent.cell_results import Cell
+from prime_lsp.agent.hooks import PromptDraft
+from prime_lsp.agent.prompt import prompt_file
+from prime_lsp.features.base import Feature
+from prime_lsp.protocol.base import Done
+from prime_lsp.protocol.errors import LimitReached, PrimeError
+from prime_lsp.protocol.public.agents import AgentInfo
+from prime_lsp.protocol.public.unattended import Goal, GoalStatus, LineParams, RunResult
+from prime_lsp.protocol.stored.log import Record, TurnEnded
+from prime_lsp.protocol.stored.messages import Text
+from prime_lsp.sessions.transcript import headline
+
+LONGEST_OBJECTIVE = 20_000
+MOST_IDLE_REMINDERS = 25
+
+_USAGE = "Write it as `/goal [--budget TOKENS] OBJECTIVE`, as in `/goal --budget 500000 Fix CI`."
+
+
+class GoalSet(Record):
+    custom_type = "prime.goal"
+    goal: Goal | None
+    tokens_before: int = 0
+    """What the tree had used when the goal was set."""
+
+
+class Goals(Feature):
+    _idle_reminders = 0
+    _completed_in_turn = False
+
+    @cached_property
+    def _record(self) -> GoalSet:
+        return self.agent.log.last(GoalSet) or GoalSet(goal=None)
+
+    @property
+    def is_active(self) -> bool:
+        return self._record.goal is not None and self._record.goal.status == "active"
+
+    def describe(self, info: AgentInfo) -> None:
+        if (goal := self._record.goal) and goal.status != "complete":
+            status = "" if goal.status == "active" else f" ({goal.status})"
+            info.status.append(f"Goal{status}: {headline(goal.objective)}")
+
+    async def reminder(self) -> str:
+        return f"Your goal:\n{_briefing(self._current().objective)}" if self.is_active else ""
+
+    async def check_prompt(self, prompt: PromptDraft) -> None:
+        if goal := prompt.params.goal:
+            block = {"text": f"[Goal]\n{_briefing(_checked(goal.objective))}", "label": "Goal"}
+            if prompt.params.text.strip():
+                prompt.content.append(Text.model_validate(block))
+
+    async def accept_prompt(self, prompt: PromptDraft) -> None:
+        if goal := prompt.params.goal:
+            self._begin(goal.objective, goal.token_budget)
+
+    def before_request(self) -> None:
+        goal = self._current() if self.is_active else None
+        if goal and goal.token_budget and goal.tokens_used >= goal.token_budget:
+            self._set_status("exhausted")
+            raise self.family.end_at_limit(
+                self.agent.id,
+                f"The goal has used its budget of {goal.token_budget:,} tokens; "
+                "set it again with a larger one.",
+            )
+
+    def is_unattended(self) -> bool:
+        return self.is_active or self._completed_in_turn
+
+    async def after_turn(self, ended: TurnEnded) -> None:
+        self._completed_in_turn = self._completed_in_turn and ended.waiting
+
+    async def before_cell(self, cell: Cell) -> None:
+        self._idle_reminders = 0
+
+    async def before_stop(self) -> None:
+        if not self.is_active:
+            return
+        self.before_request()
+        if self._idle_reminders >= MOST_IDLE_REMINDERS:
+            self._set_status("paused")
+            raise LimitReached(
+                f"The agent answered {MOST_IDLE_REMINDERS} reminders of its goal without running "
+                "a cell, so the goal is paused; advise it, then `/goal resume`."
+            )
+        self._idle_reminders += 1
+        self._put_to_agent()
+
+    async def report(self, result: RunResult, since: str) -> None:
+        result.goal = self._current() if self._record.goal else None
+
+    async def command(self, params: LineParams) -> Done:
+        line = params.line.strip()
+        match line.lower():
+            case "" | "status":
+                return Done(reply=self._account())
+            case "clear":
+                self._store(GoalSet(goal=None))
+                return Done(reply="There is no goal now.")
+            case "pause":
+                self._set_status("paused")
+                return Done(reply="The goal is paused; `/goal resume` takes it up again.")
+            case "resume":
+                if self._current().status == "exhausted":
+                    raise PrimeError(f"The goal's budget is used up, so set it again. {_USAGE}")
+                self._set_status("active")
+            case _:
+                self._begin(*_parse(line))
+        self.agent.shared.refresh_settings()
+        self._put_to_agent()
+        return Done()
+
+    async def create(
+        self, objective: str, token_budget: Annotated[int, Field(gt=0)] | None
+    ) -> dict[str, Any] | None:
+        if self._record.goal and self._record.goal.status != "complete":
+            raise PrimeError("There is a goal already; complete it, or ask the user to clear it.")
+        self._begin(objective, token_budget)
+        return await self.get()
+
+    async def get(self) -> dict[str, Any] | None:
+        return self._current().model_dump(by_alias=False) if self._record.goal else None
+
+    async def complete(self) -> None:
+        self._set_status("complete")
+        self._completed_in_turn = self.agent.turn.running
+
+    def _begin(self, objective: str, token_budget: int | None) -> None:
+        family = self.family
+        goal = Goal(objective=family.shared.redact(_checked(objective)), token_budget=token_budget)
+        self._store(GoalSet(goal=goal, tokens_before=family.usage(self.agent.id).tokens))
+
+    def _current(self) -> Goal:
+        if (goal := self._record.goal) is None:
+            raise PrimeError("There is no goal; set one, as in `/goal Make the tests pass`.")
+        if goal.status != "complete":
+            used = self.family.usage(self.agent.id).tokens
+            goal.tokens_used = used - self._record.tokens_before
+        return goal
+
+    def _set_status(self, status: GoalStatus) -> None:
+        goal = self._current().model_copy(update={"status": status})
+        self._store(GoalSet(goal=goal, tokens_before=self._record.tokens_before))
+
+    def _store(self, record: GoalSet) -> None:
+        self.agent.log.record(record)
+        self._record, self._idle_reminders = record, 0
+        self.agent.feed.changed_now()
+
+    def _put_to_agent(self) -> None:
+        self.agent.tell("goal", "Goal", _briefing(self._current().objective))
+
+    def _account(self) -> str:
+        if self._record.goal is None:
+            return f"There is no goal. {_USAGE}"
+        goal = self._current()
+        budget = f" of {goal.token_budget:,}" if goal.token_budget else ""
+        return f"Goal ({goal.status}, {goal.tokens_used:,}{budget} tokens): {goal.objective}"
+
+
+def _checked(objective: str) -> str:
+    if not objective.strip() or len(objective) > LONGEST_OBJECTIVE:
+        raise PrimeError(
+            f"An objective has 1 to {LONGEST_OBJECTIVE:,} characters; put details in a file."
+        )
+    return objective.strip()
+
+
+def _briefing(objective: str) -> str:
+    return f"{objective}\n\n{prompt_file(__file__, 'goal')}"
+
+
+def _parse(line: str) -> tuple[str, int | None]:
+    if not line.startswith("--"):
+        return line, None
+    match line.split(maxsplit=2):
+        case ["--budget", tokens, objective] if tokens.isascii() and tokens.isdigit():
+            if len(tokens) < 16 and int(tokens) > 0:
+                return objective, int(tokens)
+    raise PrimeError(_USAGE)

@@ -1,0 +1,208 @@
+"""An agent's harness: its part of the system prompt, and the calls behind `rlm.harness`."""
+
+import functools
+import re
+from typing import Any
+
+from anyio.to_thread import run_sync
+from pydantic import PositiveInt
+
+from prime_lsp.agent.cell_results import Cell
+from prime_lsp.agent.hooks import PromptDraft
+from prime_lsp.features.base import Feature
+from prime_lsp.features.learning.location import open_harness
+from prime_lsp.features.learning.trial import check_rights, try_skills
+from prime_lsp.harness import layer, observations
+from prime_lsp.harness.catalog import Harness, Survey
+from prime_lsp.harness.edits import Edit, draw_up
+from prime_lsp.harness.entry import HarnessEntry, digest, label_of
+from prime_lsp.harness.folder import SUBFOLDERS
+from prime_lsp.harness.ranking import ranked
+from prime_lsp.harness.records import Record as HarnessRecord
+from prime_lsp.harness.records import deeds
+from prime_lsp.protocol.errors import PrimeError
+from prime_lsp.protocol.public.events import ChangedEvent
+from prime_lsp.protocol.public.harness import HarnessKind, Scope
+from prime_lsp.protocol.stored.log import Record, SystemPrompt
+
+_MOST_LISTED = 5
+
+
+class Taught(Record):
+    """What the model knows of the harness."""
+
+    custom_type = "prime.harness_taught"
+    notes: dict[str, str]
+    """A digest of each prompt note, by id."""
+    outdated: bool = False
+    """The system prompt is to be rendered again."""
+
+
+class HarnessFeature(Feature):
+    @functools.cached_property
+    def harness(self) -> Harness:
+        shared = self.agent.shared
+        return open_harness(shared.paths, shared.root_cwd, shared.root_id)
+
+    @functools.cached_property
+    def _taught(self) -> Taught:
+        return self.agent.log.last(Taught) or Taught(notes={})
+
+    @functools.cached_property
+    def _imported(self) -> dict[str, str]:
+        """The key of each skill that the kernel has loaded, by the name of its module."""
+        return {}
+
+    @functools.cached_property
+    def _written(self) -> list[tuple[str, str]]:
+        """The summary and the id of each change that the user has not yet been told of."""
+        return []
+
+    def subagent_spec(self, spec_id: str) -> HarnessEntry:
+        spec = self.harness.find("subagent", spec_id)
+        if spec is None:
+            raise self._missing("subagent", spec_id)
+        observations.count_use(self.harness, spec.key)
+        return spec
+
+    def rebuild_prompt(self) -> None:
+        """A refinement or a rollback has been applied. Nothing else here breaks the prefix."""
+        self._teach(Taught(notes={}, outdated=True))
+        self.agent.prompt.invalidate()
+
+    def announce(self) -> None:
+        self.agent.shared.publish(ChangedEvent(session_id=self.agent.id, topic="harness"))
+
+    def prompt_section(self) -> str:
+        agent, survey = self.agent, self.harness.survey()
+        rendered = layer.render(survey.entries, self._budget())
+        if agent.parent_id is None:
+            self._teach(Taught(notes=_digests(survey.entries)))
+            if agent.log.last(SystemPrompt) is None:
+                observations.count_session(self.harness, rendered.keys)
+                if remarks := survey.remarks():
+                    agent.notify(_first_few(remarks), is_error=bool(survey.problems))
+        else:
+            self._teach(Taught(notes={}))
+        return agent.shared.redact(rendered.text)
+
+    async def at_boundary(self) -> None:
+        if self._taught.outdated:
+            self.agent.prompt.invalidate()
+
+    async def accept_prompt(self, prompt: PromptDraft) -> None:
+        """Notes that were changed by hand or by another session arrive as a message."""
+        agent = self.agent
+        if agent.parent_id or self._taught.outdated or agent.log.last(SystemPrompt) is None:
+            return
+        notes = self.harness.survey(["prompt"]).entries
+        known, digests = self._taught.notes, _digests(notes)
+        if digests != known:
+            changed = [note for note in notes if digests[note.id] != known.get(note.id)]
+            gone = [f"Disregard the note `{name}`." for name in known if name not in digests]
+            parts = [layer.render(changed, self._budget()).text, _first_few(gone, most=50)]
+            text = agent.shared.redact("\n\n".join(filter(None, parts)))
+            agent.tell("harness", "Prompt notes have changed", text, quiet=True)
+            self._teach(Taught(notes=digests))
+
+    async def after_cell(self, cell: Cell) -> None:
+        for name, key in list(self._imported.items()):
+            if re.search(rf"(?<![\w\"']){re.escape(name)}\b", cell.code):
+                await run_sync(observations.count_use, self.harness, key)
+        if self._written:
+            lines = [f"{summary} (`/rollback {id}` undoes it)." for summary, id in self._written]
+            self._written.clear()
+            if self.agent.parent_id is None and self._taught != self.agent.log.last(Taught):
+                self.agent.log.record(self._taught)
+            self.agent.notify(_first_few(lines))
+            self.announce()
+
+    async def edit(self, edit: Edit, scope: Scope | None = None) -> dict[str, Any] | None:
+        agent, harness = self.agent, self.harness
+        edit = Edit.model_validate_json(agent.shared.redact(edit.model_dump_json()))
+        if edit.action != "create":
+            entry = await run_sync(harness.find, edit.kind, edit.id or "", scope)
+            if entry is None:
+                raise self._missing(edit.kind, edit.id or "")
+            if entry.source != "own":
+                raise PrimeError(f"The {entry.label} is not the harness's own; edit {entry.path}.")
+            edit.id, scope = entry.id, entry.scope
+        scope = scope or "project"
+        change = await run_sync(draw_up, harness, scope, edit)
+        if change.after != change.before:
+            check_rights(agent.rights.mode, scope, [change])
+            await try_skills(agent, harness, [change], approvals=None)
+            summary = f"In the {scope} harness: {deeds([change])}"
+            record = HarnessRecord(
+                session_id=agent.id, trigger="cell", scope=scope, summary=summary, changes=[change]
+            )
+            await run_sync(harness.stores[scope].commit, record)
+            self._written.append((summary, record.id))
+        entry = await run_sync(harness.find, edit.kind, change.id, scope)
+        if edit.kind == "prompt" and agent.parent_id is None:
+            self._taught.notes.pop(change.id, None)
+            self._taught.notes.update(_digests([entry] if entry else []))
+        return _for_cell(entry) if entry else None
+
+    async def get(self, kind: HarnessKind, name: str, scope: Scope | None) -> dict[str, Any] | None:
+        entry = await run_sync(self.harness.find, kind, name, scope)
+        if entry is None:
+            return None
+        await run_sync(observations.count_use, self.harness, entry.key)
+        return _for_cell(entry)
+
+    async def list_entries(self, kind: HarnessKind | None, scope: Scope | None) -> dict[str, Any]:
+        survey = await self._survey(kind, scope)
+        return {"entries": list(map(_for_cell, survey.entries)), "problems": survey.remarks()}
+
+    async def search(
+        self, text: str, kind: HarnessKind | None, limit: PositiveInt
+    ) -> list[dict[str, Any]]:
+        best = await run_sync(ranked, (await self._survey(kind, None)).entries, text)
+        return [_for_cell(entry) for score, entry in best[:limit] if score]
+
+    async def module(self, name: str) -> dict[str, str] | None:
+        """Every import that would fail asks this, so most answers are None."""
+        if skill := await run_sync(self.harness.importable, name):
+            self._imported[name] = skill.key
+            return {"path": str(skill.module())}
+        try:
+            await run_sync(self.harness.find, "skill", name)
+        except PrimeError as problem:
+            return {"problem": str(problem)}
+        return None
+
+    async def _survey(self, kind: HarnessKind | None, scope: Scope | None) -> Survey:
+        return await run_sync(self.harness.survey, [kind] if kind else SUBFOLDERS, scope)
+
+    def _budget(self) -> int:
+        budget, model = self.agent.config.refine.prompt_budget_chars, self.agent.model.info
+        # At about four characters to a token, that is a sixteenth of a small window.
+        return min(budget, model.context_window // 4) if model else budget
+
+    def _teach(self, taught: Taught) -> None:
+        if taught != self._taught:
+            self.agent.log.record(taught)
+            self._taught = taught
+
+    def _missing(self, kind: HarnessKind, name: str) -> PrimeError:
+        nearest = ranked(self.harness.survey([kind]).entries, name)[:_MOST_LISTED]
+        known = ", ".join(f"`{entry.id}`" for _, entry in nearest)
+        remedy = f"try {known}" if known else "create it first"
+        return PrimeError(f"There is no {label_of(kind, name[:80])}; {remedy}.")
+
+
+def _digests(entries: list[HarnessEntry]) -> dict[str, str]:
+    notes = (entry for entry in entries if entry.kind == "prompt")
+    return {note.id: digest(note.content) for note in notes}
+
+
+def _first_few(lines: list[str], most: int = _MOST_LISTED) -> str:
+    more = [f"And {len(lines) - most:,} more."] if len(lines) > most else []
+    return "\n\n".join([*lines[:most], *more])
+
+
+def _for_cell(entry: HarnessEntry) -> dict[str, Any]:
+    names = ("kind", "id", "title", "content", "summary", "scope", "reference", "model")
+    shown = {name: getattr(entry, name) for name in names}
+    return shown | {"path": str(entry.path), "permissions": entry.permissions}

@@ -1,0 +1,113 @@
+"""The user's side of a conversation: prompts, the queue, and the result of a run."""
+
+from functools import cached_property
+
+import anyio.to_thread
+
+from prime_lsp.agent.hooks import PromptDraft
+from prime_lsp.agent.turn_state import TurnPhase
+from prime_lsp.features.base import Feature
+from prime_lsp.protocol.base import Nothing, SessionParams, timestamp
+from prime_lsp.protocol.errors import Disconnected, PrimeError
+from prime_lsp.protocol.public.agents import Totals
+from prime_lsp.protocol.public.chat import ChatParams, ChatResult, UnqueueParams
+from prime_lsp.protocol.public.unattended import RunResult
+from prime_lsp.protocol.stored.log import Queued, Record, TurnEnded, new_entry_id
+from prime_lsp.protocol.stored.messages import Block, Text, text_of
+from prime_lsp.sessions.transcript import last_answer
+
+
+class RunStarted(Record):
+    """The user prompted an agent at rest. A run's figures count from here."""
+
+    custom_type = "prime.run_started"
+    at: str
+    usage: Totals
+
+
+class Prompts(Feature):
+    @cached_property
+    def _taking(self) -> anyio.Lock:
+        """One prompt at a time, so that what was checked still holds when it is accepted."""
+        return anyio.Lock(fast_acquire=True)
+
+    async def chat(self, params: ChatParams) -> ChatResult:
+        async with self._taking:
+            await self._take(params)
+        await anyio.to_thread.run_sync(self.agent.log.sync)
+        return ChatResult(session_id=self.agent.id)
+
+    async def _take(self, params: ChatParams) -> None:
+        agent = self.agent
+        message_id = params.message_id or new_entry_id()
+        if agent.inbox.knows(message_id):
+            return
+        if not agent.cwd.is_dir():
+            raise PrimeError(
+                f"This session's directory, {agent.cwd}, is gone; restore it or start another."
+            )
+        agent.shared.refresh_settings()
+        prompt = PromptDraft(params, [Text(text=params.text)])
+        for check in agent.hooks.check_prompt:
+            await check(prompt)
+        for accept in agent.hooks.accept_prompt:
+            await accept(prompt)
+        content = [self._without_keys(block) for block in prompt.content if _says_something(block)]
+        if not agent.turn.running:
+            agent.log.record(RunStarted(at=timestamp(), usage=self.family.usage(agent.id)))
+        if content:
+            agent.turn.post(Queued(id=message_id, content=content, mode=params.mode))
+        elif not agent.turn.running:
+            agent.turn.start()
+        if agent.parent_id is None:
+            agent.kernel.warm()
+
+    async def unqueue(self, params: UnqueueParams) -> ChatResult:
+        message = self.agent.inbox.withdraw(params.id)
+        if message is None:
+            raise PrimeError("That message has been delivered already; send a correction instead.")
+        return ChatResult(session_id=self.agent.id, draft=text_of(message.content[:1]))
+
+    async def load(self, params: SessionParams) -> Nothing:
+        return Nothing()
+
+    async def wait(self, params: SessionParams) -> RunResult:
+        agent, family = self.agent, self.family
+        agent.waiters += 1
+        try:
+            await family.shared.until(self._is_settled)
+        finally:
+            agent.waiters -= 1
+        if agent.turn.phase is TurnPhase.SUSPENDED:
+            raise Disconnected("The session is moving to a newer daemon; ask again.")
+        run = agent.log.last(RunStarted) or RunStarted(at="", usage=Totals())
+        ended = agent.turn.ending or TurnEnded(outcome="done")
+        usage = family.usage(agent.id)
+        result = RunResult(
+            session_id=agent.id,
+            outcome=ended.outcome,
+            reason=ended.reason,
+            answer=last_answer(agent.log, since=run.at),
+            turns=1,
+            tokens=usage.tokens - run.usage.tokens,
+            cost=None if usage.cost is None else usage.cost - (run.usage.cost or 0),
+            usage=usage,
+            log_path=str(agent.log.path),
+        )
+        for add in agent.hooks.report:
+            await add(result, run.at)
+        return result
+
+    def _is_settled(self) -> bool:
+        family = self.family
+        agents = filter(None, map(family.loaded.get, family.subtree(self.agent.id)))
+        return not any(agent.turn.running or agent.jobs > agent.waiters for agent in agents)
+
+    def _without_keys(self, block: Block) -> Block:
+        if isinstance(block, Text):
+            return block.model_copy(update={"text": self.agent.shared.redact(block.text)})
+        return block
+
+
+def _says_something(block: Block) -> bool:
+    return not isinstance(block, Text) or bool(block.text.strip())

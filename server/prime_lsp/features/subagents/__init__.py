@@ -1,0 +1,1 @@
+"""Starting subagents, messages between relatives, reports to a parent, and worktrees."""

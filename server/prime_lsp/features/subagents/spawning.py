@@ -1,0 +1,201 @@
+"""Starting subagents, waiting for them, and deleting them."""
+
+import itertools
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated, Any
+
+import anyio
+from pydantic import Field
+
+from prime_lsp.agent.agent import Agent
+from prime_lsp.agent.family import Family
+from prime_lsp.agent.member import Member
+from prime_lsp.agent.prompt import prompt_file
+from prime_lsp.agent.rights import narrowest
+from prime_lsp.features.base import Feature
+from prime_lsp.features.learning.harness import HarnessFeature
+from prime_lsp.features.subagents.messaging import check_length
+from prime_lsp.features.subagents.relatives import choose, summary
+from prime_lsp.features.subagents.reports import REPORT, Settled
+from prime_lsp.features.subagents.worktrees import Worktrees
+from prime_lsp.kernel.sandbox.policy import scratch_dir
+from prime_lsp.protocol.base import Permissions, Thinking
+from prime_lsp.protocol.errors import LimitReached, PrimeError
+from prime_lsp.protocol.stored.log import Archived, Header, Record, TurnEnded
+from prime_lsp.sessions.log import new_session_id
+from prime_lsp.sessions.transcript import headline, last_answer
+
+TASK = "agent_task"
+
+_LONGEST_KEPT_TASK = 8_000
+
+
+class Assignment(Record):
+    """What a subagent was started for."""
+
+    custom_type = "prime.assignment"
+    task: str
+    instructions: str = ""
+
+
+Admissions = dict[str, tuple[str, str]]
+"""The parent and name of each subagent whose start is under way."""
+
+
+class Subagents(Feature):
+    def __init__(
+        self,
+        agent: Agent,
+        family: Family,
+        harness: HarnessFeature,
+        worktrees: Worktrees,
+        admissions: Admissions,
+    ) -> None:
+        super().__init__(agent, family)
+        self._harness = harness
+        self._worktrees = worktrees
+        self._admissions = admissions
+
+    def prompt_section(self) -> str:
+        assignment = self.agent.log.last(Assignment)
+        instructions = assignment.instructions if assignment else ""
+        return instructions and f"# Your role\n\n{instructions}"
+
+    async def reminder(self) -> str:
+        parts = []
+        if assignment := self.agent.log.last(Assignment):
+            parts.append(f"Your task, from your parent:\n{assignment.task}")
+        if children := self._children(self.agent.id):
+            parts.append(f"Your subagents: {', '.join(child.name for child in children)}")
+        return "\n\n".join(parts)
+
+    async def spawn(
+        self,
+        task: str,
+        name: str | None,
+        model: str | None,
+        spec: str | None,
+        thinking: Thinking | None,
+        permissions: Permissions | None,
+        isolate: bool,
+        variables: list[str],
+        parcel: Annotated[str, Field(pattern=r"^[0-9a-f]{32}$")] | None,
+    ) -> dict[str, str]:
+        """`parcel` names the file, in the kernel's scratch space, that holds the `variables`."""
+        agent, family = self.agent, self.family
+        agent.turn.check_not_halted()
+        check_length(task, "task")
+        task, instructions = family.shared.redact(task), ""
+        if spec is not None:
+            role = self._harness.subagent_spec(spec)
+            model, instructions = model or role.model, role.instructions
+            if role.permissions:
+                permissions = narrowest(permissions, role.permissions)
+        child_id, admissions = new_session_id(), self._admissions
+        self._check_limits()
+        name = self._free_name(name)
+        admissions[child_id] = (agent.id, name)
+        try:
+            info = await (family.shared.model.resolve(model) if model else agent.model.resolve())
+            cwd = await self._worktrees.create(child_id) if isolate else agent.cwd
+            if parcel:
+                self._hand_over(parcel, child_id)
+            child = self._create(child_id, name, cwd)
+        finally:
+            del admissions[child_id]
+        child.model.use(info)
+        if thinking := thinking or agent.model.thinking:
+            child.model.think(thinking)
+        if permissions:
+            child.rights.choose(permissions)
+        child.log.record(Assignment(task=task[:_LONGEST_KEPT_TASK], instructions=instructions))
+        briefing = [task, prompt_file(__file__, "subagent").format(name=name)]
+        if variables:
+            briefing.append(f"Your kernel already holds: {', '.join(variables)}.")
+        child.tell(TASK, "Task from your parent", "\n\n".join(briefing), sender=agent.id)
+        return summary(Member.of(child))
+
+    async def list_children(self) -> list[dict[str, str]]:
+        return [summary(info) for info in self._children(self.agent.id)]
+
+    async def result(self, child: str, timeout: float | None) -> dict[str, Any]:
+        agent, family = self.agent, self.family
+        async with family.using(self._child(child).session_id) as found:
+            with anyio.move_on_after(timeout):
+                await family.shared.until(
+                    lambda: family.is_at_rest(found.id) or agent.inbox.user_is_steering
+                )
+            if not family.is_at_rest(found.id):
+                return {"outcome": "steered" if agent.inbox.user_is_steering else "timeout"}
+            # The cell has the answer now, so the model need not pay for it again.
+            for message in agent.inbox.waiting:
+                if message.origin == REPORT and message.sender == found.id:
+                    agent.inbox.withdraw(message.id)
+            ended = found.turn.ending or TurnEnded(outcome="aborted")
+            return {"outcome": ended.outcome, "text": ended.reason or last_answer(found.log)}
+
+    async def delete(self, child: str) -> None:
+        family, child_id = self.family, self._child(child).session_id
+        with anyio.CancelScope(shield=True):
+            doomed = await family.load(child_id)
+            doomed.log.record(Settled())
+            doomed.log.record(Archived(archived=True))
+            doomed.feed.changed_now()
+            await family.stop(child_id)
+            await self._worktrees.remove(child_id)
+
+    def _children(self, parent_id: str) -> list[Member]:
+        return [info for info in self.family.children(parent_id) if not info.archived]
+
+    def _child(self, reference: str) -> Member:
+        return choose(self._children(self.agent.id), reference, "subagent")
+
+    def _check_limits(self) -> None:
+        agent, family, limits = self.agent, self.family, self.agent.config.subagents
+        family.check_budget(agent.id)
+        if len(list(family.ancestors(agent.id))) > limits.max_depth:
+            raise LimitReached(
+                f"Subagents nest to a depth of {limits.max_depth} at most "
+                "(`subagents.max_depth`), so this agent cannot start one; do the work yourself."
+            )
+        tree = [family.root_id]
+        for member in tree:
+            tree.extend(info.session_id for info in self._children(member))
+        if len(tree) + len(self._admissions) > limits.max_per_tree:
+            raise LimitReached(
+                f"This tree has its limit of {limits.max_per_tree} subagents "
+                "(`subagents.max_per_tree`); message one, or use rlm.delete_subagent()."
+            )
+
+    def _free_name(self, wanted: str | None) -> str:
+        taken = {info.name for info in self._children(self.agent.id)}
+        admissions = self._admissions.values()
+        taken.update(name for parent, name in admissions if parent == self.agent.id)
+        if wanted is None:
+            return next(n for i in itertools.count(1) if (n := f"subagent-{i}") not in taken)
+        if not wanted or headline(wanted) != wanted or wanted == "parent":
+            raise PrimeError('A name is one short line other than "parent", such as "api".')
+        if wanted in taken:
+            raise PrimeError(
+                f"You have a subagent called {wanted!r}; send it a message, or use another name."
+            )
+        return wanted
+
+    def _hand_over(self, parcel: str, child_id: str) -> None:
+        """The file is moved and never opened here, so a cell gains nothing by forging it."""
+        directory = self.agent.paths.session_dir(child_id)
+        try:
+            directory.mkdir(parents=True, exist_ok=True)
+            (scratch_dir(self.agent.kernel.spec) / parcel).rename(directory / "context.pickle")
+        except OSError as error:
+            with suppress(OSError):
+                directory.rmdir()
+            raise PrimeError(f"The context was not passed on ({error}); fix that.") from None
+
+    def _create(self, child_id: str, name: str, cwd: Path) -> Agent:
+        agent = self.agent
+        header = Header(
+            id=child_id, cwd=str(cwd), name=name, parent_id=agent.id, root_id=agent.shared.root_id
+        )
+        return self.family.create(header)

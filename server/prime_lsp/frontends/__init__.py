@@ -1,0 +1,1 @@
+"""What users run. They draw and forward, and hold no agent logic."""

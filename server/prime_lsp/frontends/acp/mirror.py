@@ -1,0 +1,201 @@
+"""Keeps an ACP client's copy of one session current.
+
+Events only change what is owed to the client, so one that reads slowly is sent fewer updates.
+"""
+
+from contextlib import suppress
+
+import anyio
+
+from acp import Client
+from prime_lsp.client.daemon import DaemonClient
+from prime_lsp.frontends.acp import updates
+from prime_lsp.frontends.acp.approvals import Approvals
+from prime_lsp.protocol.errors import PrimeError
+from prime_lsp.protocol.public.agents import AGENTS, AgentInfo, AgentsParams, Approval
+from prime_lsp.protocol.public.changes import CHANGES, Change, ChangesParams
+from prime_lsp.protocol.public.events import (
+    ATTACH,
+    AgentEvent,
+    AttachParams,
+    DeltaEvent,
+    Entry,
+    EntryEvent,
+    Event,
+    ResetEvent,
+)
+
+_PAGE = 500
+_MOST_OWED = 1000
+
+
+class Mirror:
+    def __init__(
+        self, session_id: str, client: Client, daemon: DaemonClient, approvals: Approvals
+    ) -> None:
+        self.session_id = session_id
+        self.finished: set[str] = set()
+        """The entries that the client has whole, its own prompts among them."""
+        self.agents: dict[str, AgentInfo] = {}
+        """The session's own and its descendants, as the client was last told of them."""
+        self.signs_of_work = 0
+        """Rises whenever the session's own agent is heard to be working."""
+        self._client = client
+        self._daemon = daemon
+        self._approvals = approvals
+        self._begun: dict[str, Entry] = {}
+        self._owed: dict[str, Entry] = {}
+        self._owed_agents: dict[str, AgentInfo] = {}
+        self._live: Entry | None = None
+        self._aside: Approval | None = None
+        self._stale = True
+        self._held: list[Event] | None = None
+        """Events that come while a snapshot is on its way."""
+        self._sending = anyio.Lock()
+        self._wanted = anyio.Event()
+
+    def on_event(self, event: Event) -> None:
+        if self._held is not None:
+            self._held.append(event)
+        elif isinstance(event, AgentEvent):
+            known = {self.session_id, *self.agents, *self._owed_agents}
+            if not known & {event.session_id, event.agent.parent_id}:
+                return
+            self._owed_agents[event.session_id] = event.agent
+            if event.session_id == self.session_id and updates.is_working(event.agent):
+                self.signs_of_work += 1
+        elif event.session_id != self.session_id:
+            return
+        elif isinstance(event, ResetEvent) or len(self._owed) > _MOST_OWED:
+            self._stale = True
+        elif isinstance(event, EntryEvent):
+            self._owe(event.entry)
+        elif isinstance(event, DeltaEvent) and self._live and self._live.id == event.id:
+            text = getattr(self._live, event.field) + event.text
+            self._owe(self._live.model_copy(update={event.field: text}))
+        self._wanted.set()
+
+    def forget(self) -> None:
+        """The client has thrown its copy away."""
+        for told in (self.finished, self.agents, self._begun):
+            told.clear()
+        self._approvals.forget()
+        self._aside, self._stale = None, True
+
+    async def keep_current(self) -> None:
+        while True:
+            await self._wanted.wait()
+            self._wanted = anyio.Event()
+            # A reset follows when the daemon is back; the end of input, when the client has gone.
+            with suppress(PrimeError, ConnectionError):
+                await self.flush()
+
+    async def flush(self) -> None:
+        """Return once the client has been sent all that has happened."""
+        async with self._sending:
+            if self._stale:
+                await self._attach()
+            entries, self._owed = [*self._owed.values()], {}
+            agents, self._owed_agents = [*self._owed_agents.values()], {}
+            wanted = any(entry.files for entry in entries) or any(map(self._has_ended, agents))
+            changes = await self._changes() if wanted else []
+            for entry in entries:
+                await self._send_entry(entry, changes)
+            for agent in agents:
+                await self._send_agent(agent, changes)
+
+    async def send(self, update: updates.Update) -> None:
+        await self._client.session_update(self.session_id, update)
+
+    def _owe(self, entry: Entry) -> None:
+        self._owed[entry.id] = entry
+        if entry.status == "running":
+            self._live = entry
+
+    async def _attach(self) -> None:
+        """Page back as far as something that the client has."""
+        held: list[Event] = []
+        self._held, self._stale = held, False
+        try:
+            params = AttachParams(session_id=self.session_id, limit=_PAGE)
+            page = newest = await self._daemon.call(ATTACH, params)
+            entries = page.entries
+            while page.has_more and page.entries and page.entries[0].id not in self.finished:
+                params.before = page.entries[0].id
+                page = await self._daemon.call(ATTACH, params)
+                entries = page.entries + entries
+            below = [*newest.children]
+            for agent in below:
+                if agent.child_count:
+                    level = AgentsParams(parent_id=agent.session_id)
+                    below += (await self._daemon.call(AGENTS, level)).agents
+        except BaseException:
+            self._stale = True
+            raise
+        finally:
+            self._held = None
+        self._owed.clear()
+        for entry in entries:
+            if entry.id not in self.finished:
+                self._owe(entry)
+        self._owed_agents |= {agent.session_id: agent for agent in (newest.agent, *below)}
+        for event in held:
+            if isinstance(event, AgentEvent | ResetEvent) or event.seq > newest.seq:
+                self.on_event(event)
+
+    async def _changes(self) -> list[Change]:
+        """Without them, a cell still has its output."""
+        with suppress(PrimeError):
+            params = ChangesParams(session_id=self.session_id)
+            return (await self._daemon.call(CHANGES, params)).changes
+        return []
+
+    async def _send_entry(self, entry: Entry, changes: list[Change]) -> None:
+        if entry.id in self.finished:
+            return
+        told = self._begun.pop(entry.id, None)
+        if told is None and entry.kind == "toolResult":
+            await self._end_lost_cells()
+        if entry.status == "running":
+            self._begun[entry.id] = entry
+        else:
+            self.finished.add(entry.id)
+        files = [file for change in changes if change.entry_id == entry.id for file in change.files]
+        for update in updates.of_entry(entry, told, files):
+            await self.send(update)
+
+    async def _end_lost_cells(self) -> None:
+        """Cells run one at a time, and one whose worker died is logged under another id."""
+        for cell in [entry for entry in self._begun.values() if entry.kind == "toolResult"]:
+            await self._send_entry(cell.model_copy(update={"status": "interrupted"}), [])
+
+    async def _send_aside(self, approval: Approval | None) -> None:
+        """Code that waits beside the conversation, such as a skill's test, has no entry."""
+        if self._aside and self._aside != approval:
+            settled, self._aside = self._aside, None
+            await self.send(updates.of_aside(settled, settled=True))
+        if approval and not self._aside and approval.id not in {*self._begun, *self.finished}:
+            self._aside = approval
+            await self.send(updates.of_aside(approval, settled=False))
+
+    async def _send_agent(self, agent: AgentInfo, changes: list[Change]) -> None:
+        told = self.agents.get(agent.session_id)
+        if agent.session_id == self.session_id:
+            for update in updates.of_agent(agent, told):
+                await self.send(update)
+            await self._send_aside(agent.approval)
+        elif told is None or self._has_ended(agent) or _doing(agent) != _doing(told):
+            own = (change for change in changes if change.session_id == agent.session_id)
+            await self.send(updates.of_subagent(agent, told, [f for c in own for f in c.files]))
+        self.agents[agent.session_id] = agent
+        self._approvals.follow(agent)
+
+    def _has_ended(self, agent: AgentInfo) -> bool:
+        """Whether it is a subagent with work behind it that the client has not heard of."""
+        told = self.agents.get(agent.session_id)
+        rests = agent.session_id != self.session_id and not updates.is_working(agent)
+        return rests and (told is None or updates.is_working(told) or told.usage != agent.usage)
+
+
+def _doing(agent: AgentInfo) -> tuple[bool, bool]:
+    return updates.is_working(agent), agent.approval is None

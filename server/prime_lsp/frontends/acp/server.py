@@ -1,0 +1,232 @@
+"""`prime-lsp acp`: an agent of the Agent Client Protocol that forwards to the daemon."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any, cast
+
+import anyio
+from anyio.abc import TaskGroup
+from pydantic import ValidationError
+
+import acp
+from acp import RequestError, schema
+from prime_lsp import __version__
+from prime_lsp.client.daemon import DaemonClient
+from prime_lsp.frontends.acp import updates
+from prime_lsp.frontends.acp.approvals import Approvals
+from prime_lsp.frontends.acp.mirror import Mirror
+from prime_lsp.frontends.acp.prompts import chat_from
+from prime_lsp.protocol.base import Permissions, SessionParams
+from prime_lsp.protocol.errors import PrimeError, explain_invalid
+from prime_lsp.protocol.internal.daemon import LOAD
+from prime_lsp.protocol.public.agents import ABORT, AGENTS, AgentsParams
+from prime_lsp.protocol.public.chat import (
+    CHAT,
+    COMPLETE,
+    NEW,
+    WAIT,
+    ChatResult,
+    CompleteParams,
+    NewParams,
+)
+from prime_lsp.protocol.public.events import Event
+from prime_lsp.protocol.public.permissions import SET_PERMISSIONS, PermissionsParams
+from prime_lsp.protocol.public.unattended import RunResult
+from prime_lsp.settings.errors import SettingsError
+from prime_lsp.settings.loading import load_config
+from prime_lsp.settings.paths import Paths
+
+_INVALID_PARAMS, _FAILED = -32602, -32603
+_MODES: dict[Permissions, str] = {
+    "plan": "Cells read, and change nothing.",
+    "ask": "Each cell waits for your approval.",
+    "workspace": "Cells may change this project.",
+    "full": "Cells may do all that you may.",
+}
+
+
+async def serve() -> None:
+    """Speak ACP on stdio until the client leaves, which stops no agent."""
+    daemon = DaemonClient(Paths.find(), Path.cwd(), lambda event: server.on_event(event))
+    async with daemon, anyio.create_task_group() as tasks:
+        server: Server = Server(daemon, tasks)
+        # The library answers "method not found" for the optional methods that are not here.
+        await acp.run_agent(cast(acp.Agent, server))
+        tasks.cancel_scope.cancel()
+
+
+@contextmanager
+def _as_acp_errors() -> Iterator[None]:
+    try:
+        yield
+    except (PrimeError, SettingsError) as error:
+        raise RequestError(_FAILED, str(error)) from None
+    except ValidationError as error:
+        message = f"The request is wrong ({explain_invalid(error)}); correct it."
+        raise RequestError(_INVALID_PARAMS, message) from None
+
+
+class Server:
+    """The library calls these methods by their names."""
+
+    _client: acp.Client
+
+    def __init__(self, daemon: DaemonClient, tasks: TaskGroup) -> None:
+        self._daemon = daemon
+        self._tasks = tasks
+        self._mirrors: dict[str, Mirror] = {}
+        self._prompts: defaultdict[str, set[anyio.CancelScope]] = defaultdict(set)
+        """By session, the wait of each prompt that has been neither answered nor cancelled."""
+
+    def on_connect(self, client: acp.Client) -> None:
+        self._client = client
+
+    def on_event(self, event: Event) -> None:
+        for mirror in self._mirrors.values():
+            mirror.on_event(event)
+
+    async def initialize(self, **_: Any) -> schema.InitializeResponse:
+        return schema.InitializeResponse(
+            protocol_version=acp.PROTOCOL_VERSION,
+            agent_info=schema.Implementation(name="prime-lsp", title="Prime", version=__version__),
+            agent_capabilities=schema.AgentCapabilities(
+                load_session=True,
+                prompt_capabilities=schema.PromptCapabilities(image=True, embedded_context=True),
+                session_capabilities=schema.SessionCapabilities(
+                    list=schema.SessionListCapabilities()
+                ),
+            ),
+        )
+
+    async def new_session(
+        self, cwd: str, mcp_servers: Sequence[Any] | None = None, **_: Any
+    ) -> schema.NewSessionResponse:
+        with _as_acp_errors():
+            session_id = (await self._daemon.call(NEW, NewParams(cwd=cwd))).session_id
+            modes = self._modes(None, cwd)
+        self._tasks.start_soon(self._introduce, self._mirror(session_id), mcp_servers or [])
+        return schema.NewSessionResponse(session_id=session_id, modes=modes)
+
+    async def load_session(
+        self, session_id: str, mcp_servers: Sequence[Any] | None = None, **_: Any
+    ) -> schema.LoadSessionResponse:
+        mirror = self._mirror(session_id)
+        with _as_acp_errors():
+            # Only a loaded agent knows its mode: the index holds the last one seen, or none.
+            with suppress(PrimeError):  # One that cannot run can still be read.
+                await self._daemon.call(LOAD, SessionParams(session_id=session_id))
+            mirror.forget()
+            await mirror.flush()
+            agent = mirror.agents[session_id]
+            modes = self._modes(agent.permissions, agent.cwd)
+        self._tasks.start_soon(self._introduce, mirror, mcp_servers or [])
+        return schema.LoadSessionResponse(modes=modes)
+
+    async def list_sessions(self, cwd: str | None = None, **_: Any) -> schema.ListSessionsResponse:
+        with _as_acp_errors():
+            roots = (await self._daemon.call(AGENTS, AgentsParams(cwd=cwd))).agents
+        return schema.ListSessionsResponse(
+            sessions=[
+                schema.SessionInfo(
+                    session_id=a.session_id, cwd=a.cwd, title=a.name, updated_at=a.last_activity
+                )
+                for a in roots
+            ]
+        )
+
+    async def set_session_mode(self, session_id: str, mode_id: Permissions, **_: Any) -> None:
+        with _as_acp_errors():
+            params = PermissionsParams(session_id=session_id, permissions=mode_id)
+            await self._daemon.call(SET_PERMISSIONS, params)
+
+    async def prompt(
+        self, session_id: str, prompt: Sequence[object], **_: Any
+    ) -> schema.PromptResponse:
+        prompts, wait, result = self._prompts[session_id], anyio.CancelScope(), None
+        prompts.add(wait)
+        try:
+            with _as_acp_errors():
+                result = await self._run(self._mirror(session_id), prompt, wait)
+        except RequestError:
+            if wait in prompts:  # An interrupted command fails, and ACP calls that cancelled.
+                raise
+        finally:
+            cancelled = wait not in prompts
+            prompts.discard(wait)
+        outcome = result.outcome if result else "done"
+        if outcome == "aborted" or cancelled:
+            return schema.PromptResponse(stop_reason="cancelled")
+        if result and outcome == "error":
+            raise RequestError(_FAILED, result.reason or "The turn failed.")
+        return schema.PromptResponse(stop_reason="max_tokens" if outcome == "limit" else "end_turn")
+
+    async def cancel(self, session_id: str, **_: Any) -> None:
+        waits = [*self._prompts[session_id]]
+        self._prompts[session_id].clear()
+        with suppress(PrimeError):  # A notification has no answer.
+            await self._daemon.call(ABORT, SessionParams(session_id=session_id))
+        # The session may not rest yet: a refinement goes on, or the next prompt has come.
+        for wait in waits:
+            wait.cancel()
+
+    def _mirror(self, session_id: str) -> Mirror:
+        if session_id not in self._mirrors:
+            approvals = Approvals(session_id, self._client, self._daemon, self._tasks)
+            self._mirrors[session_id] = Mirror(session_id, self._client, self._daemon, approvals)
+            self._tasks.start_soon(self._mirrors[session_id].keep_current)
+        return self._mirrors[session_id]
+
+    def _modes(self, current: Permissions | None, cwd: str) -> schema.SessionModeState:
+        return schema.SessionModeState(
+            current_mode_id=current or load_config(self._daemon.paths, Path(cwd)).permissions,
+            available_modes=[
+                schema.SessionMode(id=mode, name=mode.capitalize(), description=description)
+                for mode, description in _MODES.items()
+            ],
+        )
+
+    async def _introduce(self, mirror: Mirror, mcp_servers: Sequence[Any]) -> None:
+        """A client drops updates to a session that it does not know, so these follow the answer."""
+        with suppress(PrimeError, ConnectionError):
+            params = CompleteParams(prefix="/", session_id=mirror.session_id)
+            commands = [
+                schema.AvailableCommand.model_validate(
+                    {"name": item.text[1:], "description": item.detail}
+                    | ({"input": {"hint": item.hint}} if item.hint else {})
+                )
+                for item in (await self._daemon.call(COMPLETE, params)).items
+            ]
+            await mirror.send(schema.AvailableCommandsUpdate(available_commands=commands))
+            if names := ", ".join(server.name for server in mcp_servers):
+                text = f"The editor's MCP servers ({names}) are not used; add them to config.toml."
+                await mirror.send(updates.remark(text))
+
+    async def _run(
+        self, mirror: Mirror, blocks: Sequence[object], wait: anyio.CancelScope
+    ) -> RunResult | None:
+        """None if the wait is cancelled, and for a slash command that began no turn."""
+        session, result = SessionParams(session_id=mirror.session_id), None
+        params = chat_from(mirror.session_id, blocks)
+        await mirror.flush()
+        mirror.finished.add(params.message_id or "")
+        signs_before = mirror.signs_of_work
+        sent = await self._daemon.call(CHAT, params)
+        if not self._prompts[mirror.session_id]:  # A cancel may have overtaken the prompt.
+            await self._daemon.call(ABORT, session)
+        if reply := _reply(sent, mirror.session_id):
+            await mirror.send(updates.remark(reply))
+        with wait:
+            result = await self._daemon.call(WAIT, session)
+        await mirror.flush()
+        idle = params.text.startswith("/") and mirror.signs_of_work == signs_before
+        return None if idle else result
+
+
+def _reply(sent: ChatResult, session_id: str) -> str:
+    """An ACP client cannot be moved to another session, nor be given a draft."""
+    parts = [sent.reply, sent.draft]
+    if sent.session_id != session_id:
+        parts.append(f"To go on in session `{sent.session_id}`, open it from your history.")
+    return "\n\n".join(filter(None, parts))

@@ -1,0 +1,183 @@
+"""Our entries and agents as ACP's session updates."""
+
+from collections.abc import Iterator, Sequence
+from typing import Literal
+
+from acp import schema
+from prime_lsp.protocol.public.agents import AgentInfo, Approval
+from prime_lsp.protocol.public.changes import FileChange
+from prime_lsp.protocol.public.events import Entry
+from prime_lsp.protocol.stored.messages import Image
+from prime_lsp.text import decoding
+from prime_lsp.text.markdown import fenced
+from prime_lsp.text.terminal import printable
+from prime_lsp.text.uris import path_of
+
+Update = (
+    schema.UserMessageChunk
+    | schema.AgentMessageChunk
+    | schema.AgentThoughtChunk
+    | schema.ToolCallStart
+    | schema.ToolCallProgress
+    | schema.AvailableCommandsUpdate
+    | schema.CurrentModeUpdate
+    | schema.SessionInfoUpdate
+    | schema.UsageUpdate
+)
+Status = Literal["in_progress", "completed", "failed"]
+
+# ACP replaces a tool call's content whole, so each update of a running cell repeats its output.
+_LIVE_OUTPUT_CHARS = 4000
+_MOST_DIFFS = 200
+
+
+def of_entry(entry: Entry, told: Entry | None, files: Sequence[FileChange]) -> Iterator[Update]:
+    """What brings a client up to date that was last told of the entry as `told`."""
+    match entry.kind:
+        case "assistant":
+            if thought := _continuation(told.thinking if told else "", entry.thinking):
+                yield schema.AgentThoughtChunk(content=_text(thought), message_id=entry.id)
+            if words := _continuation(told.text if told else "", entry.text):
+                yield schema.AgentMessageChunk(content=_text(words), message_id=entry.id)
+        case "toolResult":
+            yield _started(_cell(entry, files)) if told is None else _cell(entry, files)
+        case "user":
+            text = "\n".join([entry.text, *(f"[{label}]" for label in entry.attachments)])
+            blocks: list[schema.TextContentBlock | schema.ImageContentBlock] = [_text(text)]
+            for block in [*blocks, *map(_picture, entry.images)]:
+                yield schema.UserMessageChunk(content=block, message_id=entry.id)
+        case "notice":
+            if told is None:
+                yield remark(entry.text)
+        case _:
+            # A client folds a tool call, which suits a summary or another agent's message.
+            if entry.status != "running" and entry.text:
+                yield schema.ToolCallStart(
+                    tool_call_id=entry.id,
+                    title=entry.title,
+                    kind="think",
+                    status="completed",
+                    content=[prose(entry.text)],
+                )
+
+
+def of_agent(agent: AgentInfo, told: AgentInfo | None) -> Iterator[Update]:
+    if agent.permissions and agent.permissions != (told and told.permissions):
+        yield schema.CurrentModeUpdate(current_mode_id=agent.permissions)
+    if agent.name != (told and told.name):
+        yield schema.SessionInfoUpdate(title=agent.name)
+    spent = (agent.context_tokens, agent.tree_usage)
+    if agent.context_window and spent != (told and (told.context_tokens, told.tree_usage)):
+        dollars = agent.tree_usage.cost
+        cost = None if dollars is None else schema.Cost(amount=dollars, currency="USD")
+        yield schema.UsageUpdate(used=agent.context_tokens, size=agent.context_window, cost=cost)
+
+
+def of_subagent(agent: AgentInfo, told: AgentInfo | None, files: Sequence[FileChange]) -> Update:
+    status: Status = "completed" if agent.outcome in (None, "done") else "failed"
+    call = schema.ToolCallProgress(
+        tool_call_id=agent.session_id,
+        title=f"Subagent {agent.name}",
+        kind="think",
+        status="in_progress" if is_working(agent) else status,
+        content=[*_diffs(files)],
+        locations=_locations(files),
+    )
+    return call if told else _started(call)
+
+
+def of_aside(approval: Approval, *, settled: bool) -> Update:
+    call = schema.ToolCallProgress(
+        tool_call_id=approval.id,
+        title=printable(approval.code.partition("\n")[0].lstrip("# ")),
+        kind="execute",
+        status="completed" if settled else "pending",
+    )
+    return call if settled else _started(call)
+
+
+def is_working(agent: AgentInfo) -> bool:
+    return agent.state == "running" or agent.waiting
+
+
+def remark(text: str) -> Update:
+    """Words of ours, set apart from the model's, since clients run messages together."""
+    return schema.AgentMessageChunk(content=_text(f"\n\n{text}\n\n"))
+
+
+def prose(markdown: str) -> schema.ContentToolCallContent:
+    return schema.ContentToolCallContent(content=_text(markdown))
+
+
+def code(source: str) -> schema.ContentToolCallContent:
+    return prose(fenced(printable(source), "python"))
+
+
+def _continuation(told: str, text: str) -> str:
+    """A finished reply is trimmed, and one that is retried begins again."""
+    told, text = told.lstrip("\n"), text.lstrip("\n")
+    if text.startswith(told):
+        return text[len(told) :]
+    return "" if told.startswith(text) else f"\n\n{text}"
+
+
+def _cell(entry: Entry, files: Sequence[FileChange]) -> schema.ToolCallProgress:
+    running = entry.status == "running"
+    status: Status = "completed" if entry.status == "ok" else "failed"
+    output = entry.text[-_LIVE_OUTPUT_CHARS:] if running else entry.text
+    return schema.ToolCallProgress(
+        tool_call_id=entry.id,
+        title=printable(entry.title) or "Cell",
+        kind="edit" if entry.files else "execute",
+        status="in_progress" if running else status,
+        raw_input={"code": entry.code},
+        content=[
+            code(entry.code),
+            *([prose(fenced(printable(output), "text"))] if output else []),
+            *(schema.ContentToolCallContent(content=_picture(image)) for image in entry.images),
+            *_diffs(files),
+        ],
+        locations=_locations(files),
+    )
+
+
+def _started(call: schema.ToolCallProgress) -> schema.ToolCallStart:
+    fields = call.model_fields_set - {"session_update"}
+    return schema.ToolCallStart(**{field: getattr(call, field) for field in fields})
+
+
+def _diffs(
+    files: Sequence[FileChange],
+) -> Iterator[schema.FileEditToolCallContent | schema.ContentToolCallContent]:
+    hunks = [(file, hunk) for file in files for hunk in file.hunks]
+    for file, hunk in hunks[:_MOST_DIFFS]:
+        old, new = ("".join(f"{line}\n" for line in side) for side in (hunk.removed, hunk.added))
+        yield schema.FileEditToolCallContent(
+            path=_path(file),
+            old_text=None if file.kind == "created" else old,
+            new_text=new,
+        )
+    if len(hunks) > _MOST_DIFFS:
+        yield prose(f"… and {len(hunks) - _MOST_DIFFS:,} more hunks.")
+
+
+def _locations(files: Sequence[FileChange]) -> list[schema.ToolCallLocation]:
+    return [
+        schema.ToolCallLocation(
+            path=_path(file), line=file.hunks[0].line + 1 if file.hunks else None
+        )
+        for file in files[:_MOST_DIFFS]
+    ]
+
+
+def _path(file: FileChange) -> str:
+    """A strict JSON parser drops a whole message for one name that is not UTF-8."""
+    return decoding.valid_unicode(str(path_of(file.uri)))
+
+
+def _text(text: str) -> schema.TextContentBlock:
+    return schema.TextContentBlock(text=text)
+
+
+def _picture(image: Image) -> schema.ImageContentBlock:
+    return schema.ImageContentBlock(data=image.data, mime_type=image.mime_type)

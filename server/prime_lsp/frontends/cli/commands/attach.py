@@ -1,0 +1,37 @@
+"""Open the terminal UI on a session."""
+
+import argparse
+
+from prime_lsp.client.daemon import DaemonClient
+from prime_lsp.frontends.cli import link
+from prime_lsp.frontends.cli.request import on_terminal
+from prime_lsp.protocol.errors import PrimeError
+from prime_lsp.protocol.public.agents import AGENTS, AgentInfo, AgentsParams
+from prime_lsp.protocol.public.chat import ChatParams
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "session",
+        nargs="?",
+        help="its id, the start of its id, or its name (default: the latest, in this directory "
+        "if it has any)",
+    )
+
+
+async def run(args: argparse.Namespace) -> int:
+    if not on_terminal():
+        raise PrimeError("Attaching needs a terminal (ssh -t); `prime-lsp export` needs none.")
+    async with link.daemon() as client:
+        named = args.session is not None
+        agent = await (link.find_session(client, args.session) if named else _latest(client))
+    from prime_lsp.frontends.tui.app import run_tui
+
+    return await run_tui(ChatParams(text="", session_id=agent.session_id))
+
+
+async def _latest(client: DaemonClient) -> AgentInfo:
+    agents = (await client.call(AGENTS, AgentsParams())).agents
+    if not agents:
+        raise PrimeError("There is no session yet; `prime-lsp` starts one.")
+    return next((agent for agent in agents if agent.cwd == str(client.cwd)), agents[0])

@@ -1,0 +1,68 @@
+"""Check the config, the daemon, the model and the kernel, and say how to fix each."""
+
+import argparse
+from collections.abc import Awaitable, Callable
+
+from prime_lsp.client.daemon import DaemonClient
+from prime_lsp.frontends.cli import link
+from prime_lsp.frontends.cli.outcome import FAILED
+from prime_lsp.protocol.base import Nothing
+from prime_lsp.protocol.errors import PrimeError
+from prime_lsp.protocol.internal.daemon import (
+    CHECK_KERNEL,
+    CHECK_MODEL,
+    STATUS,
+    Check,
+    CheckModelParams,
+)
+from prime_lsp.settings.errors import SettingsError
+from prime_lsp.settings.loading import load_config
+from prime_lsp.settings.paths import PROJECT_DIR, project_root
+from prime_lsp.settings.trust import is_trusted
+from prime_lsp.text.terminal import printable
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--model", metavar="PROVIDER/ID", help="default: your usual one")
+
+
+async def run(args: argparse.Namespace) -> int:
+    async with link.daemon() as client:
+        ready = [await _report("config", _config, client), await _report("daemon", _daemon, client)]
+        if not all(ready):
+            print("The model and the kernel are checked once that is fixed.")
+            return FAILED
+        model = CheckModelParams(model=args.model)
+        working = [
+            await _report("model", lambda _: client.call(CHECK_MODEL, model), client),
+            await _report("kernel", lambda _: client.call(CHECK_KERNEL, Nothing()), client),
+        ]
+    return 0 if all(working) else FAILED
+
+
+async def _report(
+    part: str, check: Callable[[DaemonClient], Awaitable[Check]], client: DaemonClient
+) -> bool:
+    try:
+        found = await check(client)
+    except (PrimeError, SettingsError, OSError) as error:
+        found = Check(ok=False, detail=str(error))
+    print(printable(f"{'ok  ' if found.ok else 'FAIL'}  {part:6}  {found.detail}"), flush=True)
+    return found.ok
+
+
+async def _config(client: DaemonClient) -> Check:
+    load_config(client.paths, client.cwd)
+    file = client.paths.config_file
+    detail = str(file) if file.exists() else f"The defaults, since there is no {file}"
+    own = project_root(client.cwd) / PROJECT_DIR / "config.toml"
+    if own.exists():
+        trusted = is_trusted(client.paths, client.cwd)
+        detail += f", and {own}" if trusted else f"; {own} applies after `prime-lsp trust`"
+    return Check(ok=True, detail=detail)
+
+
+async def _daemon(client: DaemonClient) -> Check:
+    daemon = (await client.call(STATUS, Nothing())).daemon
+    assert daemon
+    return Check(ok=True, detail=f"{daemon.version}, pid {daemon.pid}, {client.paths.state_dir}")

@@ -1,0 +1,30 @@
+"""Write a session's transcript as Markdown or as one HTML page."""
+
+import argparse
+import sys
+from pathlib import Path
+
+from prime_lsp.frontends.cli import link
+from prime_lsp.protocol.public.tree import EXPORT, ExportParams, format_for
+from prime_lsp.text.terminal import printable
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("session", help="its id, the start of its id, or its name")
+    parser.add_argument("-o", "--output", type=Path, metavar="FILE", help="default: print it")
+    parser.add_argument(
+        "--format",
+        choices=["markdown", "html"],
+        help="default: html if FILE's name ends in .html, else markdown",
+    )
+
+
+async def run(args: argparse.Namespace) -> None:
+    form = args.format or format_for(args.output.name if args.output else "")
+    async with link.daemon() as client:
+        session_id = (await link.find_session(client, args.session)).session_id
+        text = (await client.call(EXPORT, ExportParams(session_id=session_id, format=form))).text
+    if args.output:
+        args.output.write_bytes(text.encode(errors="replace"))
+    else:
+        sys.stdout.buffer.write(printable(text).encode(errors="replace"))

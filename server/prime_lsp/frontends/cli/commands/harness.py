@@ -1,0 +1,85 @@
+"""List, share or roll back what the agent has learned in this project."""
+
+import argparse
+import json
+import textwrap
+
+from prime_lsp.frontends.cli import link
+from prime_lsp.frontends.cli.outcome import complain
+from prime_lsp.protocol.public.harness import (
+    HARNESS,
+    REFINE_HISTORY,
+    ROLLBACK,
+    SHARE,
+    HarnessListing,
+    HarnessParams,
+    HistoryParams,
+    Refinements,
+    RollbackParams,
+    ShareParams,
+)
+from prime_lsp.text.terminal import printable
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.set_defaults(action="list", session=None, json=False)
+    actions = parser.add_subparsers(metavar="ACTION")
+
+    def action(name: str, summary: str) -> argparse.ArgumentParser:
+        added = actions.add_parser(name, help=summary, description=summary)
+        added.set_defaults(action=name)
+        added.add_argument("--session", help="take this session's harness, with its own entries")
+        return added
+
+    listing = action("list", "List the entries and their files (the default).")
+    listing.add_argument("--json", action="store_true")
+    history = action("history", "Show the refinements, with their diffs.")
+    history.add_argument("--all", action="store_true", help="what cells wrote too")
+    history.add_argument("--json", action="store_true")
+    sharing = action("share", "Copy entries into the repository, for the team.")
+    sharing.add_argument("ids", nargs="+", metavar="ID", help="or KIND/ID")
+    sharing.add_argument("--overwrite", action="store_true", help="replace a different version")
+    action("rollback", "Restore what a refinement changed.").add_argument("id", metavar="ID")
+
+
+async def run(args: argparse.Namespace) -> None:
+    problems: list[str] = []
+    async with link.daemon() as client:
+        session = args.session and (await link.find_session(client, args.session)).session_id
+        if args.action == "share":
+            params = ShareParams(session_id=session, ids=args.ids, overwrite=args.overwrite)
+            text = (await client.call(SHARE, params)).reply
+        elif args.action == "rollback":
+            rollback = RollbackParams(session_id=session, refinement_id=args.id)
+            text = (await client.call(ROLLBACK, rollback)).reply
+        elif args.action == "history":
+            asked = HistoryParams(session_id=session, direct=args.all)
+            history = await client.call(REFINE_HISTORY, asked)
+            text = json.dumps(history.wire()) if args.json else _story(history)
+            problems = history.problems
+        else:
+            listing = await client.call(HARNESS, HarnessParams(session_id=session))
+            text = json.dumps(listing.wire()) if args.json else _table(listing)
+            problems = listing.problems
+    print(printable(text or ""))
+    for problem in problems:
+        complain(problem)
+
+
+def _story(history: Refinements) -> str:
+    stories = []
+    for refinement in history.refinements:
+        evidence = (f"Evidence {item.entry_id}: {item.preview}" for item in refinement.evidence)
+        account = textwrap.indent("\n".join([*refinement.account(), *evidence]), "    ")
+        diffs = "".join(edit.diff for edit in refinement.edits)
+        stories.append(f"{refinement.id}  {refinement.summary}\n{account}\n\n{diffs}".rstrip())
+    return "\n\n".join(stories) or "Nothing has been refined yet."
+
+
+def _table(listing: HarnessListing) -> str:
+    rows = (
+        f"{item.kind}/{item.id} ({item.place}): {item.summary}\n    {item.path}"
+        + (f"\n    in place of {item.hides}" if item.hides else "")
+        for item in listing.entries
+    )
+    return "\n".join(rows) or "The harness is empty. `/refine` adds what a session learned."

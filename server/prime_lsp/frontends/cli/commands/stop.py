@@ -1,0 +1,22 @@
+"""Stop a session and its subagents. A prompt starts it again."""
+
+import argparse
+
+from prime_lsp.frontends.cli import link
+from prime_lsp.protocol.base import SessionParams
+from prime_lsp.protocol.public.agents import ARCHIVE, STOP, ArchiveParams
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("session", help="its id, the start of its id, or its name")
+    parser.add_argument("--archive", action="store_true", help="also hide it from lists")
+
+
+async def run(args: argparse.Namespace) -> None:
+    async with link.daemon() as client:
+        session_id = (await link.find_session(client, args.session)).session_id
+        if args.archive:
+            await client.call(ARCHIVE, ArchiveParams(session_id=session_id))
+        else:
+            await client.call(STOP, SessionParams(session_id=session_id))
+    print(f"Stopped {session_id}.")

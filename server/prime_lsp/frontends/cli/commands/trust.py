@@ -1,0 +1,18 @@
+"""Let this repository's own settings, skills with code and MCP servers take effect."""
+
+import argparse
+
+from prime_lsp.frontends.cli import link
+from prime_lsp.protocol.public.permissions import TRUST, TrustParams
+from prime_lsp.text.terminal import printable
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("directory", nargs="?", help="default: this one")
+    parser.add_argument("--revoke", action="store_true")
+
+
+async def run(args: argparse.Namespace) -> None:
+    async with link.daemon() as client:
+        done = await client.call(TRUST, TrustParams(cwd=args.directory, trusted=not args.revoke))
+    print(printable(done.reply or ""))

@@ -1,0 +1,183 @@
+"""Keeps the daemon informed of open documents, and does to them what it asks.
+
+The daemon keeps the deadlines of its requests.
+"""
+
+from typing import Any
+
+import anyio
+from lsprotocol import types
+
+from prime_lsp.client.daemon import DaemonClient
+from prime_lsp.frontends.lsp.documents import Document
+from prime_lsp.frontends.lsp.editor import Editor
+from prime_lsp.protocol.base import Nothing
+from prime_lsp.protocol.errors import PrimeError
+from prime_lsp.protocol.internal import buffers
+from prime_lsp.protocol.internal.buffers import (
+    Applied,
+    ApplyParams,
+    BufferState,
+    DocumentText,
+    EditorState,
+    Fetched,
+    FetchParams,
+    WarnParams,
+)
+from prime_lsp.protocol.public.editor import (
+    BUFFER,
+    LANGUAGE,
+    REBASE,
+    RELOAD,
+    SAVE,
+    Acted,
+    DocumentParams,
+    LanguageAnswer,
+    LanguageParams,
+)
+from prime_lsp.text.decoding import valid_unicode
+from prime_lsp.text.lines import endings, with_ending
+from prime_lsp.text.positions import line_edits
+from prime_lsp.text.style import plain
+from prime_lsp.text.uris import path_of
+
+_READ_SECONDS = 3.0
+# Editors report changes late: Eglot waits for half a second of idleness.
+_REPORT_SECONDS = 3.0
+
+
+class OpenBuffers:
+    def __init__(self, editor: Editor, daemon: DaemonClient) -> None:
+        self.documents: dict[str, Document] = {}
+        self._editor = editor
+        self._daemon = daemon
+
+    def announce(self) -> None:
+        folders = [folder.as_uri() for folder in self._editor.folders]
+        state = EditorState(plugin=self._editor.has_plugin, folders=folders)
+        self._daemon.notify(buffers.ANNOUNCE, state)
+        for document in self.documents.values():
+            self._daemon.notify(buffers.TYPED, document.whole())
+
+    def did_open(self, params: types.DidOpenTextDocumentParams) -> None:
+        item = params.text_document
+        if path := path_of(item.uri):
+            self.documents[item.uri] = Document(item.uri, path, item.text, item.version)
+            self._daemon.notify(buffers.TYPED, self.documents[item.uri].whole())
+
+    def did_change(self, params: types.DidChangeTextDocumentParams) -> None:
+        if document := self.documents.get(params.text_document.uri):
+            for change in document.change(params, self._editor.encoding):
+                self._daemon.notify(buffers.TYPED, change)
+
+    def did_save(self, params: types.DidSaveTextDocumentParams) -> None:
+        if document := self.documents.get(params.text_document.uri):
+            document.base = plain(document.text)
+            self._daemon.notify(buffers.SAVED, DocumentText(uri=document.uri, text=document.text))
+
+    def did_close(self, params: types.DidCloseTextDocumentParams) -> None:
+        if document := self.documents.pop(params.text_document.uri, None):
+            self._daemon.notify(buffers.CLOSED, DocumentParams(uri=document.uri))
+
+    async def fetch(self, params: FetchParams) -> Fetched:
+        document = self.documents.get(params.uri)
+        if document is None or not self._editor.has_plugin:
+            return Fetched(state=document.state() if document else None)
+        with anyio.move_on_after(None if params.exact else _READ_SECONDS) as waiting:
+            found = await self._editor.ask_plugin(BUFFER, DocumentParams(uri=params.uri))
+        if waiting.cancelled_caught:
+            return Fetched(state=document.state())
+        if found.text is None:
+            return Fetched(state=None)
+        if not found.dirty:
+            document.base = plain(found.text)
+        return Fetched(
+            state=BufferState(
+                text=valid_unicode(found.text),
+                version=found.version,
+                base=document.base,
+                dirty=found.dirty,
+                encoding=found.encoding,
+            )
+        )
+
+    async def apply(self, params: ApplyParams) -> Applied:
+        document = self.documents.get(params.uri)
+        if document is None:
+            return Applied(outcome="refused", reason="the file was closed")
+        if self._editor.has_plugin:
+            return await self._send_edit(params)
+        if document.version != params.version:
+            return Applied(outcome="refused", reason="the text has changed")
+        return await self._send_and_observe(document, params)
+
+    async def _send_and_observe(self, document: Document, params: ApplyParams) -> Applied:
+        """Some editors skip a stale edit and still say `applied`, so only their text is trusted."""
+        reported, arrived = anyio.Event(), anyio.Event()
+        target = plain(params.after)
+
+        def observe() -> None:
+            reported.set()
+            if plain(document.text) == target:
+                arrived.set()
+
+        document.on_change.append(observe)
+        try:
+            answer = await self._send_edit(params)
+            with anyio.move_on_after(_REPORT_SECONDS):
+                await (arrived if answer.outcome == "applied" else reported).wait()
+        finally:
+            document.on_change.remove(observe)
+        if answer.outcome != "applied" or arrived.is_set():
+            return answer
+        if reported.is_set():
+            return Applied(outcome="unknown", reason="the user was typing there")
+        document.assumed = params.after
+        return answer
+
+    async def _send_edit(self, params: ApplyParams) -> Applied:
+        try:
+            answer = await self._editor.ask(
+                types.WORKSPACE_APPLY_EDIT,
+                types.ApplyWorkspaceEditParams(self._workspace_edit(params), "Prime"),
+            )
+        except PrimeError as error:
+            return Applied(outcome="refused", reason=str(error))
+        if answer is not None and answer.applied:
+            return Applied(outcome="applied")
+        return Applied(outcome="refused", reason=(answer and answer.failure_reason) or "it refused")
+
+    def _workspace_edit(self, params: ApplyParams) -> types.WorkspaceEdit:
+        # Emacs holds a CRLF file with LF endings, and would show a CR as a character.
+        hides_endings = list(endings(params.before)) == ["\n"]
+        after = with_ending(params.after, "\n") if hides_endings else params.after
+        edits: list[Any] = [
+            types.TextEdit(types.Range(types.Position(*start), types.Position(*end)), text)
+            for start, end, text in line_edits(params.before, after, self._editor.encoding)
+        ]
+        versioned = self._editor.can("workspace.workspace_edit.document_changes")
+        if not (versioned or self._editor.has_plugin):
+            return types.WorkspaceEdit(changes={params.uri: edits})
+        document = types.OptionalVersionedTextDocumentIdentifier(params.uri, params.version)
+        return types.WorkspaceEdit(document_changes=[types.TextDocumentEdit(document, edits)])
+
+    async def set_base(self, params: DocumentText) -> Nothing:
+        if document := self.documents.get(params.uri):
+            document.base = params.text
+        return Nothing()
+
+    async def warn(self, params: WarnParams) -> Nothing:
+        self._editor.tell(params.text, types.MessageType.Warning)
+        return Nothing()
+
+    async def save(self, params: DocumentParams) -> Acted:
+        return await self._editor.ask_plugin(SAVE, params)
+
+    async def reload(self, params: DocumentParams) -> Acted:
+        return await self._editor.ask_plugin(RELOAD, params)
+
+    async def rebase(self, params: DocumentParams) -> Acted:
+        return await self._editor.ask_plugin(REBASE, params)
+
+    async def language(self, params: LanguageParams) -> LanguageAnswer:
+        return await self._editor.ask_plugin(LANGUAGE, params)

@@ -1,0 +1,82 @@
+"""The transcript and the Agents View as Markdown."""
+
+import re
+
+from prime_lsp.protocol.public.agents import AgentInfo
+from prime_lsp.protocol.public.events import Entry, Snapshot
+from prime_lsp.text.markdown import fenced
+
+SESSION_IN_ROW = re.compile(r"^ *- \*\*.*\*\* · .* · `([\w-]+)`$")
+"""Finds the session that a row of the Agents View stands for."""
+
+_FENCE = re.compile(r"^( {0,3})(`{3,}(?=[^`\n]*$)|~{3,})(.*)$", re.MULTILINE)
+
+_HEADINGS = {
+    "user": "You",
+    "assistant": "Prime",
+    "toolResult": "Cell",
+    "message": "Message",
+    "compaction": "Compacted",
+    "branchSummary": "Another branch",
+    "notice": "Notice",
+}
+
+
+def one_line(text: str, limit: int = 200) -> str:
+    line = " ".join("".join(c if c.isprintable() else " " for c in text[: limit * 4]).split())
+    return line if len(line) <= limit else line[: limit - 1] + "…"
+
+
+def transcript(snapshot: Snapshot) -> str:
+    agent = snapshot.agent
+    parts = [f"# {_literal(agent.name)}", _facts(agent)]
+    if snapshot.has_more:
+        parts.append(f"For earlier entries, run `prime-lsp export {agent.session_id}`.")
+    parts += [part for entry in snapshot.entries for part in _entry(entry) if part]
+    if agent.approval:
+        parts += ["## Waiting for your approval", fenced(agent.approval.code, "python")]
+    if snapshot.children:
+        parts += ["## Subagents", "\n".join(_row(child, 0) for child in snapshot.children)]
+    return "\n\n".join(parts) + "\n"
+
+
+def agents_view(agents: list[tuple[AgentInfo, int]]) -> str:
+    """Each agent comes with its depth."""
+    rows = "\n".join(_row(agent, depth) for agent, depth in agents) or "No sessions yet."
+    return f"# Agents\n\nAsk for code actions on a row to open, continue or stop it.\n\n{rows}\n"
+
+
+def _row(agent: AgentInfo, depth: int) -> str:
+    return f"{'  ' * depth}- **{_literal(agent.name)}** · {_facts(agent)} · `{agent.session_id}`"
+
+
+def _facts(agent: AgentInfo) -> str:
+    state = "waiting for approval" if agent.approval else agent.state
+    facts = [state, agent.activity, agent.model, str(agent.tree_usage)]
+    return " · ".join(_literal(fact) for fact in facts if fact)
+
+
+def _entry(entry: Entry) -> list[str]:
+    heading = _HEADINGS[entry.kind] + (f": {_literal(entry.title)}" if entry.title else "")
+    if entry.status != "ok":
+        heading += f" ({entry.status})"
+    if entry.kind == "toolResult":
+        output = entry.text and fenced(entry.text, "text")
+        return [f"### {heading}", fenced(entry.code, "python"), output]
+    attached = [f"- Attached: {_literal(label)}" for label in entry.attachments]
+    return [f"## {heading}", _closed(entry.text.strip()), "\n".join(attached)] if entry.text else []
+
+
+def _closed(markdown: str) -> str:
+    """A code block that is left open would turn the blocks after it inside out."""
+    opened = ""
+    for indent, fence, rest in _FENCE.findall(markdown):
+        if not opened:
+            opened = indent + fence
+        elif fence.startswith(opened.lstrip()) and not rest.strip():
+            opened = ""
+    return f"{markdown}\n{opened}" if opened else markdown
+
+
+def _literal(text: str) -> str:
+    return re.sub(r"[\\`*_\[\]<>]", r"\\\g<0>", one_line(text))

@@ -1,0 +1,101 @@
+"""Read-only Markdown files that the editor is asked to show, kept current while the server runs."""
+
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from pathlib import Path
+
+import anyio
+from lsprotocol import types
+
+from prime_lsp.client.daemon import DaemonClient
+from prime_lsp.frontends.lsp.editor import Editor
+from prime_lsp.frontends.lsp.plain import markdown
+from prime_lsp.protocol.errors import PrimeError
+from prime_lsp.protocol.public.agents import AGENTS, AgentInfo, AgentsParams
+from prime_lsp.protocol.public.events import ATTACH, AgentEvent, AttachParams, Event, ResetEvent
+from prime_lsp.settings.atomic import write_atomically
+from prime_lsp.settings.paths import project_root
+from prime_lsp.text.terminal import printable
+
+_REDRAW_SECONDS = 0.5
+_SHOWN_ENTRIES = 200
+_SHOWN_ROOTS = 50
+
+
+class Pages:
+    def __init__(self, editor: Editor, daemon: DaemonClient) -> None:
+        self._editor = editor
+        self._daemon = daemon
+        self._directory = daemon.paths.project_dir(project_root(editor.folders[0])) / "pages"
+        self._shown: dict[Path, Callable[[], Awaitable[str]]] = {}
+        self._stale: set[Path] = set()
+        self._wanted = anyio.Event()
+
+    def holds(self, path: Path) -> bool:
+        return path.is_relative_to(self._daemon.paths.state_dir) and path.parent.name == "pages"
+
+    async def show_transcript(self, session_id: str) -> None:
+        async def render() -> str:
+            params = AttachParams(session_id=session_id, limit=_SHOWN_ENTRIES)
+            return markdown.transcript(await self._daemon.call(ATTACH, params))
+
+        await self._show(self._page(session_id), render)
+
+    async def show_agents(self) -> None:
+        async def render() -> str:
+            params = AgentsParams(cwd=str(self._editor.folders[0]))
+            roots = (await self._daemon.call(AGENTS, params)).agents[:_SHOWN_ROOTS]
+            return markdown.agents_view(await self._with_descendants(roots, 0))
+
+        await self._show(self._page("agents"), render)
+
+    def on_event(self, event: Event) -> None:
+        touched = {self._page(event.session_id)}
+        if isinstance(event, AgentEvent):
+            touched |= {self._page("agents"), self._page(event.agent.parent_id or "agents")}
+        elif isinstance(event, ResetEvent):
+            touched = set(self._shown)
+        self._stale |= touched & self._shown.keys()
+        if self._stale:
+            self._wanted.set()
+
+    async def keep_current(self) -> None:
+        while True:
+            await self._wanted.wait()
+            stale, self._stale, self._wanted = self._stale, set(), anyio.Event()
+            for page in stale:
+                with suppress(PrimeError):  # A reset follows when the daemon is back.
+                    await self._draw(page, self._shown[page])
+            await anyio.sleep(_REDRAW_SECONDS)
+
+    def _page(self, name: str) -> Path:
+        return self._directory / f"{name}.md"
+
+    async def _with_descendants(
+        self, agents: list[AgentInfo], depth: int
+    ) -> list[tuple[AgentInfo, int]]:
+        rows = []
+        for agent in agents:
+            rows.append((agent, depth))
+            if agent.child_count:
+                below = await self._daemon.call(AGENTS, AgentsParams(parent_id=agent.session_id))
+                rows += await self._with_descendants(below.agents, depth + 1)
+        return rows
+
+    async def _draw(self, page: Path, render: Callable[[], Awaitable[str]]) -> None:
+        text = printable(await render())
+        try:
+            write_atomically(page, text.encode(), 0o400)
+        except OSError as error:
+            raise PrimeError(f"Cannot write {page}: {error.strerror}.") from error
+
+    async def _show(self, page: Path, render: Callable[[], Awaitable[str]]) -> None:
+        await self._draw(page, render)
+        self._shown[page] = render
+        if self._editor.shows_documents:
+            params = types.ShowDocumentParams(page.as_uri(), take_focus=True)
+            with suppress(PrimeError):
+                answer = await self._editor.ask(types.WINDOW_SHOW_DOCUMENT, params)
+                if answer is not None and answer.success:
+                    return
+        self._editor.tell(f"open {page}")

@@ -1,0 +1,107 @@
+"""What the entries of a transcript look like, condensed and expanded."""
+
+from pathlib import Path
+
+from prime_lsp.frontends.tui.drawing import (
+    ACCENT,
+    BAD,
+    GOOD,
+    MUTED,
+    WARNING,
+    Line,
+    behind,
+    code,
+    one_line,
+    plain,
+    prose,
+    row,
+)
+from prime_lsp.frontends.tui.wording import count, dotted, short_path
+from prime_lsp.protocol.public.events import Entry
+
+_LIVE_OUTPUT_CHARS = 8000
+_LIVE_LINES = 3
+_PROMPT_LINES = 12
+
+_STATUSES = {
+    "running": ("● ", ACCENT, ""),
+    "ok": ("✓ ", GOOD, ""),
+    "error": ("✗ ", BAD, "failed"),
+    "timeout": ("✗ ", BAD, "timed out"),
+    "interrupted": ("■ ", WARNING, "stopped"),
+    "refused": ("■ ", WARNING, "not run"),
+}
+
+
+def is_blank(entry: Entry) -> bool:
+    """A reply that has said nothing, or only called a cell."""
+    said = entry.text or entry.thinking or entry.status == "interrupted"
+    return entry.kind == "assistant" and not said
+
+
+def draw(entry: Entry, expanded: bool, gap: bool, cwd: Path, width: int) -> list[Line]:
+    match entry.kind:
+        case "user":
+            lines = _prompt(entry, expanded, width)
+        case "assistant":
+            lines = behind("  ", _reply(entry, expanded, width - 2))
+        case "toolResult":
+            lines = _cell(entry, expanded, cwd, width)
+        case "notice" if entry.status == "error":
+            lines = behind("  ", plain(width - 2, entry.text, BAD), ("✗ ", BAD))
+        case "notice":
+            lines = behind(("│ ", MUTED), prose(width - 2, entry.text))
+        case _:
+            preview = "" if expanded else f" · {one_line(entry.text)}"
+            lines = [row(width, (_arrow(expanded), ACCENT), entry.title, (preview, MUTED))]
+            lines += behind("  ", prose(width - 2, entry.text)) if expanded else []
+    return [[], *lines] if gap else lines
+
+
+def _arrow(expanded: bool) -> str:
+    return "▾ " if expanded else "▸ "
+
+
+def _prompt(entry: Entry, expanded: bool, width: int) -> list[Line]:
+    text = entry.text if expanded else entry.text[: (_PROMPT_LINES + 1) * width]
+    lines = plain(width - 2, text, "bold")
+    if not expanded and (len(lines) > _PROMPT_LINES or text != entry.text):
+        rest = f"▸ {count(len(entry.text), 'character')} in all"
+        lines[_PROMPT_LINES:] = [row(width - 2, (rest, MUTED))]
+    if entry.attachments:
+        lines += plain(width - 2, f"with {', '.join(entry.attachments)}", MUTED)
+    return behind("  ", lines, ("> ", f"bold {ACCENT}"))
+
+
+def _reply(entry: Entry, expanded: bool, width: int) -> list[Line]:
+    lines = []
+    if entry.thinking:
+        busy = entry.status == "running" and not entry.text
+        lines.append(row(width, (_arrow(expanded) + ("Thinking…" if busy else "Thoughts"), MUTED)))
+        lines += behind("  ", plain(width - 2, entry.thinking, MUTED)) if expanded else []
+    lines += prose(width, entry.text)
+    if entry.status == "interrupted":
+        lines.append(row(width, ("■ Stopped", WARNING)))
+    return lines
+
+
+def _cell(entry: Entry, expanded: bool, cwd: Path, width: int) -> list[Line]:
+    sign, colour, ending = _STATUSES[entry.status]
+    files, seconds = entry.files, (entry.duration_ms or 0) / 1000
+    facts = dotted(
+        ending,
+        Path(files[0]).name if len(files) == 1 else count(len(files), "file") * bool(files),
+        count(len(entry.images), "image") * bool(entry.images),
+        f"{seconds:.1f} s" * (seconds >= 1),
+    )
+    lines = [row(width, (sign, colour), entry.title or "Cell", right=(facts, MUTED))]
+    running, inner = entry.status == "running", width - 4
+    output = (entry.text[-_LIVE_OUTPUT_CHARS:] if running else entry.text).rstrip()
+    if expanded:
+        lines += behind(("  │ ", ACCENT), code(inner, entry.code))
+        body = plain(inner, output) if output else []
+        body += [row(inner, ("± ", ACCENT), short_path(Path(file), cwd)) for file in files]
+        return lines + behind("    ", body)
+    kept = _LIVE_LINES if running else 1 if entry.status == "error" else 0
+    last = output.rsplit("\n", kept)[-kept:] if kept and output else []
+    return lines + behind("    ", [row(inner, (line[:1000], MUTED)) for line in last])

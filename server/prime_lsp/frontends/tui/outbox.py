@@ -1,0 +1,119 @@
+"""Prompts on their way to the daemon, with the options of the command line."""
+
+import asyncio
+from collections.abc import Iterator
+from contextlib import AsyncExitStack, contextmanager
+from typing import Any
+
+from prime_lsp.client.daemon import DaemonClient
+from prime_lsp.frontends.tui.conversation import Conversation
+from prime_lsp.protocol.base import Delivery, SessionParams
+from prime_lsp.protocol.command import Command
+from prime_lsp.protocol.errors import Disconnected, PrimeError
+from prime_lsp.protocol.limits import MAX_PROMPT_CHARS
+from prime_lsp.protocol.public.agents import SET_MODEL, SET_THINKING, ModelParams, ThinkingParams
+from prime_lsp.protocol.public.chat import CHAT, ChatParams, ChatResult
+from prime_lsp.protocol.public.events import DETACH
+from prime_lsp.protocol.public.permissions import SET_PERMISSIONS, PermissionsParams
+from prime_lsp.protocol.public.table import SLASH_COMMANDS
+from prime_lsp.protocol.stored.log import new_entry_id
+
+
+class Outbox:
+    def __init__(self, client: DaemonClient, talk: Conversation, options: ChatParams) -> None:
+        self.options = options
+        """Its model, thinking and permissions hold for every session that is started here."""
+        self.unconfirmed: list[str] = []
+        self._client = client
+        self._talk = talk
+        self._once = {"autonomous": options.autonomous, "goal": options.goal}
+        self._in_order = asyncio.Lock()
+        self._started: dict[int, str] = {}
+        """By visit, for a prompt that was typed while its session was being made or opened."""
+
+    async def resume(self, session_id: str) -> None:
+        """Show a session and give it the options. A prompt that is typed meanwhile waits."""
+        options, call, visit = self.options, self._client.call, self._talk.visit
+        async with self._in_order:
+            await self._talk.open(session_id)
+            self._started[visit] = session_id
+            if mode := options.permissions:
+                params = PermissionsParams(session_id=session_id, permissions=mode)
+                await call(SET_PERMISSIONS, params)
+            if level := options.thinking:
+                await call(SET_THINKING, ThinkingParams(session_id=session_id, thinking=level))
+            if options.model:
+                await call(SET_MODEL, ModelParams(session_id=session_id, model=options.model))
+
+    async def send(self, text: str, mode: Delivery) -> ChatResult:
+        """To the session that is on show now, or to a new one, which is then shown."""
+        talk, options, (command, argument) = self._talk, self.options, _slash(text)
+        session_id, visit, is_command = talk.id, talk.visit, command is not None
+        replaces_model = command is SET_MODEL and bool(argument) and session_id is None
+        with self._keeping(text):
+            async with AsyncExitStack() as turn:
+                await turn.enter_async_context(self._in_order)
+                params = _params(text, session_id or self._started.get(visit), mode)
+                if params.session_id is None:
+                    params.model = None if replaces_model else options.model
+                    params.thinking, params.permissions = options.thinking, options.permissions
+                if not is_command:
+                    params = params.model_copy(update=self._once)
+                elif session_id:
+                    # A command such as /compact takes its time, and must not hold up prompts.
+                    await turn.aclose()
+                result = await self._deliver(params)
+                self._once = self._once if is_command else {}
+                if replaces_model and options.model:
+                    options.model = argument
+                if result.session_id and session_id is None:
+                    await self._show(result.session_id, visit)
+                return result
+
+    async def send_aside(self, session_id: str, text: str) -> ChatResult:
+        """To any session, without following it."""
+        with self._keeping(text):
+            result = await self._deliver(_params(text, session_id, "steer"))
+        if session_id not in (self._talk.id, self._talk.opening):
+            self._client.call_soon(DETACH, SessionParams(session_id=session_id))
+        return result
+
+    async def _show(self, session_id: str, visit: int) -> None:
+        """Unless the user has gone elsewhere meanwhile."""
+        self._started[visit] = session_id
+        if self._talk.visit == visit and not self._talk.opening:
+            await self._talk.open(session_id)
+
+    async def _deliver(self, params: ChatParams) -> ChatResult:
+        try:
+            return await self._client.call(CHAT, params)
+        except Disconnected:
+            # Only a prompt to a known session is recognised, by its id, when it comes again.
+            if params.session_id is None or _slash(params.text)[0]:
+                raise
+            return await self._client.call(CHAT, params)
+
+    @contextmanager
+    def _keeping(self, text: str) -> Iterator[None]:
+        """The text stays if the user leaves meanwhile. After a refusal the caller has it."""
+        self.unconfirmed.append(text)
+        try:
+            yield
+        except PrimeError:
+            self.unconfirmed.remove(text)
+            raise
+        self.unconfirmed.remove(text)
+
+
+def _slash(text: str) -> tuple[Command[Any, Any] | None, str]:
+    """The built-in command and its argument. A path or a template at the start is a prompt."""
+    if not text.startswith("/"):
+        return None, ""
+    name, *rest = text.rstrip().split(maxsplit=1)
+    return SLASH_COMMANDS.get(name[1:].lower()), "".join(rest)
+
+
+def _params(text: str, session_id: str | None, mode: Delivery) -> ChatParams:
+    if len(text) > MAX_PROMPT_CHARS:
+        raise PrimeError(f"A prompt holds {MAX_PROMPT_CHARS:,} characters; name a file instead.")
+    return ChatParams(text=text, session_id=session_id, mode=mode, message_id=new_entry_id())

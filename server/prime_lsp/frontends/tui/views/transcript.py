@@ -1,0 +1,126 @@
+"""The chat's transcript as blocks, and a cursor in it for opening one cell at a time."""
+
+from functools import partial
+from pathlib import Path
+
+from prime_lsp.frontends.tui import entries, wording
+from prime_lsp.frontends.tui.drawing import MUTED, Line, plain, row
+from prime_lsp.frontends.tui.sheet import Block, Sheet
+from prime_lsp.frontends.tui.views.approval import request_block
+from prime_lsp.frontends.tui.views.view import Key, View, ViewHost
+from prime_lsp.protocol.public.agents import AgentInfo
+
+_KEPT_ENTRIES = 300
+_LOAD_AHEAD = 30
+
+_WELCOME = """
+Say what you want done in {place}.
+
+/ lists the commands, and @ names a file.
+← shows your other sessions. They go on when you leave."""
+
+
+class TranscriptView(View):
+    def __init__(self, ui: ViewHost) -> None:
+        super().__init__(ui)
+        self.sheet = Sheet(follows=True)
+        self._all_expanded = False
+        self._toggled: set[str] = set()
+        self._loading = False
+
+    def asking(self) -> AgentInfo | None:
+        """The agent on show, or a descendant, whose cell waits for approval."""
+        agent = self.ui.talk.agent
+        members = self.ui.roster.subtree(agent) if agent else []
+        return next((member for member in members if member.approval), None)
+
+    def heading(self, width: int) -> Line:
+        agent = self.ui.talk.agent
+        if agent is None:
+            return row(width, (" New session", "bold"))
+        *ancestors, _ = self.ui.roster.lineage(agent)
+        room = width // 3 // max(len(ancestors), 1)
+        path = "".join(f"{_clipped(above.name, room)} › " for above in ancestors)
+        sign, style = wording.icon(agent)
+        state = (f"{sign}{_clipped(wording.state(agent), width // 3)} ", style)
+        return row(width, (f" {path}", MUTED), (agent.name, "bold"), right=state)
+
+    def blocks(self) -> list[Block]:
+        talk, blocks, in_run = self.ui.talk, list[Block](), False
+        cwd = Path(talk.agent.cwd) if talk.agent else self.ui.client.cwd
+        for entry in talk.entries.values():
+            if not entries.is_blank(entry):
+                expanded = self._all_expanded != (entry.id in self._toggled)
+                is_cell = entry.kind == "toolResult"
+                gap = bool(blocks) and not (is_cell and in_run)
+                draw = partial(entries.draw, entry, expanded, gap, cwd)
+                blocks.append(Block(entry.id, draw, (entry, expanded, gap)))
+                in_run = is_cell
+        if (agent := self.asking()) and agent.approval:
+            name = None if agent.session_id == talk.id else agent.name
+            blocks.append(request_block(agent.approval, name))
+        text = "" if talk.opening else _WELCOME.format(place=wording.short_path(cwd))
+        return blocks or [Block("welcome", lambda width: plain(width, text, MUTED), text, False)]
+
+    def update(self) -> None:
+        if self.sheet.following and self.sheet.cursor is None:
+            self.ui.talk.forget_older(_KEPT_ENTRIES)
+        self.sheet.fill(self.blocks())
+
+    def scroll(self, lines: int) -> None:
+        self.sheet.scroll(lines)
+        self.look_back()
+
+    def click(self, key: str) -> None:
+        self.sheet.hold()
+        self._toggled ^= {key}
+        self.update()
+        self.sheet.scroll(0)
+
+    def expand_all(self) -> None:
+        self._all_expanded = not self._all_expanded
+        self._toggled.clear()
+
+    def look_back(self) -> None:
+        """Fetch the page before, ahead of the user's reaching the top."""
+
+        async def load() -> None:
+            try:
+                await self.ui.talk.load_older()
+            finally:
+                self._loading = False
+
+        is_near = not self.sheet.following and self.sheet.blocks_above < _LOAD_AHEAD
+        if self.ui.talk.has_more and is_near and not self._loading:
+            self._loading = True
+            self.ui.start(load())
+
+    def browsing_keys(self) -> list[Key]:
+        chosen = self.sheet.cursor or ""
+        return [
+            Key("up", "↑ ↓", "", lambda: self.sheet.move(-1), "choose"),
+            Key(
+                "enter space",
+                "Enter",
+                "Expand or condense this entry",
+                lambda: self.click(chosen),
+                "expand",
+            ),
+            Key("ctrl+o", "Ctrl+O", "Expand or condense all", self.expand_all),
+            Key("ctrl+y", "Ctrl+Y", "Copy its text or code", lambda: self._copy(chosen), "copy"),
+            Key("tab", "Tab", "Back to the prompt", self.close),
+            *super().key_table(),
+        ]
+
+    def close(self) -> None:
+        self.sheet.select(None)
+        self.sheet.following = True
+
+    def _copy(self, key: str) -> None:
+        entry = self.ui.talk.entries[key]
+        self.ui.app.copy_to_clipboard(entry.code or entry.text)
+        self.ui.say("Sent to the terminal's clipboard.")
+
+
+def _clipped(text: str, length: int) -> str:
+    return text if len(text) <= length else f"{text[: max(length - 1, 0)]}…"

@@ -1,0 +1,1 @@
+"""Starting a kernel's process, and the channels to it."""

@@ -1,0 +1,1 @@
+"""What each permission mode allows, and how each system enforces it."""

@@ -1,0 +1,159 @@
+"""Kept-alive HTTP connections, through the proxy and CA bundle of the session's environment."""
+
+import ssl
+from collections import defaultdict
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
+from functools import cache, lru_cache
+from pathlib import Path
+from typing import Any
+from urllib.request import proxy_bypass_environment  # type: ignore[attr-defined]
+
+import anyio
+import httpx
+
+from prime_lsp import __version__
+from prime_lsp.llm.errors import ModelError
+from prime_lsp.llm.providers.endpoint import Endpoint
+
+_CONNECT_SECONDS = 15
+_LIMITS = httpx.Limits(max_connections=1, keepalive_expiry=90)
+_LOOPBACK = ("localhost", "127.0.0.1", "::1")
+_DROPPED = (httpx.RemoteProtocolError, httpx.ReadError, httpx.WriteError)
+_parsed = lru_cache(httpx.URL)
+
+
+class Connections:
+    """Each transport holds one connection: a shared pool scans all of its own at every step."""
+
+    def __init__(self, env: Mapping[str, str]) -> None:
+        self._env = env
+        self._idle: defaultdict[object, list[httpx.AsyncHTTPTransport]] = defaultdict(list)
+        self._closed = False
+
+    def use(self, env: Mapping[str, str]) -> None:
+        self._env = env
+
+    @asynccontextmanager
+    async def open(
+        self,
+        endpoint: Endpoint,
+        url: str,
+        body: bytes | None,
+        patience: float,
+        headers: Mapping[str, str] = {},
+    ) -> AsyncIterator[httpx.Response]:
+        """POST `body`, or GET without one. `patience` is the longest silence, in seconds."""
+        usual = {"user-agent": f"prime-lsp/{__version__}", "content-type": "application/json"}
+        timeout = httpx.Timeout(patience, connect=min(patience, _CONNECT_SECONDS))
+        request = httpx.Request(
+            "GET" if body is None else "POST",
+            _parsed(url),
+            content=body,
+            headers={**usual, **endpoint.headers, **headers},
+            extensions={"timeout": timeout.as_dict()},
+        )
+        route = (endpoint.socket, _proxy(request.url, self._env), _authorities(self._env))
+        idle = self._idle[request.url.netloc, route]
+        reused = bool(idle)
+        transport = idle.pop() if reused else _transport(request.url, self._env, route[0])
+        try:
+            try:
+                response = await transport.handle_async_request(request)
+            except _DROPPED:
+                if not reused:
+                    raise
+                # The server closed the connection while it was idle.
+                response = await transport.handle_async_request(request)
+            response.request = request
+            try:
+                yield response
+            finally:
+                await response.aclose()
+        finally:
+            if self._closed:
+                await transport.aclose()
+            else:
+                idle.append(transport)
+
+    async def page(
+        self, endpoint: Endpoint, url: str, body: bytes | None = None, patience: float = 5
+    ) -> dict[str, Any]:
+        """The JSON object at `url`, or an empty one if this server does not give it."""
+        try:
+            with anyio.fail_after(patience):
+                async with self.open(endpoint, url, body, patience) as response:
+                    await response.aread()
+            found = response.json() if response.is_success else {}
+        except (httpx.HTTPError, TimeoutError, ValueError):
+            return {}
+        return found if isinstance(found, dict) else {}
+
+    async def aclose(self) -> None:
+        self._closed = True
+        for idle in list(self._idle.values()):
+            while idle:
+                await idle.pop().aclose()
+
+
+def prepare_transport() -> None:
+    """httpx imports its lower half when the first transport is made."""
+    _transport(httpx.URL("http://localhost"), {}, None)
+
+
+def route_for(url: str, env: Mapping[str, str]) -> tuple[str | None, ssl.SSLContext]:
+    """The proxy, if any, and the authorities to trust."""
+    parsed = _parsed(url)
+    # Loading certificates is slow, and a plain connection has no use for them.
+    tls = _verifier(*_authorities(env)) if parsed.scheme == "https" else _trusts_nobody()
+    return _proxy(parsed, env), tls
+
+
+def _transport(
+    url: httpx.URL, env: Mapping[str, str], socket: Path | None
+) -> httpx.AsyncHTTPTransport:
+    proxy, tls = route_for(str(url), env)
+    try:
+        return httpx.AsyncHTTPTransport(
+            tls, limits=_LIMITS, proxy=proxy, uds=str(socket) if socket else None
+        )
+    except (ValueError, ImportError, httpx.InvalidURL):
+        raise ModelError(
+            f"The proxy for {url.host} cannot be used; set {url.scheme.upper()}_PROXY to an "
+            "http:// or https:// address, or name the host in NO_PROXY."
+        ) from None
+
+
+def _proxy(url: httpx.URL, env: Mapping[str, str]) -> str | None:
+    def setting(name: str) -> str:
+        return env.get(f"{name}_proxy") or env.get(f"{name.upper()}_PROXY", "")
+
+    proxy = setting(url.scheme) or setting("all")
+    if not proxy or url.host in _LOOPBACK:
+        return None
+    if proxy_bypass_environment(url.netloc.decode(), {"no": setting("no")}):
+        return None
+    return proxy if "://" in proxy else f"http://{proxy}"
+
+
+def _authorities(env: Mapping[str, str]) -> tuple[str | None, str | None]:
+    file = env.get("SSL_CERT_FILE") or env.get("REQUESTS_CA_BUNDLE") or env.get("CURL_CA_BUNDLE")
+    return file or None, env.get("SSL_CERT_DIR") or None
+
+
+@cache
+def _verifier(file: str | None, directory: str | None) -> ssl.SSLContext:
+    if not (file or directory):
+        return httpx.create_ssl_context(trust_env=False)
+    try:
+        return ssl.create_default_context(cafile=file, capath=directory)
+    except OSError as error:
+        raise ModelError(
+            f"The CA bundle {file or directory} cannot be read ({error.strerror}); "
+            "point SSL_CERT_FILE at a PEM file."
+        ) from None
+
+
+@cache
+def _trusts_nobody() -> ssl.SSLContext:
+    return ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)

@@ -1,0 +1,141 @@
+"""Where a provider is and how to be let in: its row, under the user's table and environment."""
+
+import re
+from base64 import b64encode
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from urllib.parse import unquote, urlsplit
+
+from prime_lsp.llm.errors import ModelError, UnknownModel
+from prime_lsp.llm.providers.catalog import HOSTED, LOCAL, ROWS, SELF_HOSTED, Row
+from prime_lsp.settings.config import Config
+from prime_lsp.settings.credentials import stored_keys
+from prime_lsp.settings.paths import Paths
+from prime_lsp.settings.providers import Api, Provider
+
+DISCOVER_VARIABLE = "PRIME_LSP_DISCOVER"
+_ANTHROPIC_VERSION = "2023-06-01"
+_LONGEST_NAME = 1000
+_API_PATH = re.compile(r"/(chat/completions|responses|messages)$")
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    name: str
+    row: Row
+    table: Provider
+    base_url: str
+    key: str = field(default="", repr=False)
+    key_source: str = ""
+    """Where the key came from, in words for the user."""
+    extra_headers: Mapping[str, str] = field(default_factory=dict, repr=False)
+    socket: Path | None = None
+    """A Unix socket to connect to in place of the address."""
+
+    @property
+    def api(self) -> Api:
+        return self.table.api or self.row.api
+
+    @property
+    def root(self) -> str:
+        """Where a local server's own API begins."""
+        return self.base_url.removesuffix("/v1")
+
+    @property
+    def address(self) -> str:
+        """The host and port, without a password that the URL may hold."""
+        return urlsplit(self.base_url).netloc.rpartition("@")[2]
+
+    @property
+    def headers(self) -> dict[str, str]:
+        headers = {"anthropic-version": _ANTHROPIC_VERSION} if self.api == "messages" else {}
+        if self.key and self.api == "messages":
+            headers["x-api-key"] = self.key
+        # Servers that imitate Anthropic's API disagree on which of the two they read.
+        if self.key and self.name != "anthropic":
+            headers["authorization"] = f"Bearer {self.key}"
+        return headers | {name.lower(): value for name, value in self.extra_headers.items()}
+
+
+@dataclass(frozen=True)
+class Setup:
+    """All that decides which models a session can reach."""
+
+    paths: Paths
+    config: Config
+    env: Mapping[str, str] = field(repr=False)
+
+    @property
+    def provider_names(self) -> list[str]:
+        return [name for name in dict.fromkeys([*self.config.providers, *ROWS]) if name != LOCAL]
+
+    @property
+    def local_addresses(self) -> dict[str, str]:
+        """Where to look for a server that the user has started, by provider."""
+        listed = self.env.get(DISCOVER_VARIABLE)
+        if listed is None:
+            return {name: row.base_url for name, row in SELF_HOSTED.items()}
+        pairs = (pair.strip().partition("=") for pair in listed.split(","))
+        return {name: url for name, _, url in pairs if name}
+
+    def endpoint(self, name: str) -> Endpoint:
+        if name not in self.provider_names:
+            raise UnknownModel(
+                f"There is no provider `{name}`; use one of {', '.join(self.provider_names)}, "
+                f"or add [providers.{name}] to {self.paths.config_file}."
+            )
+        row = ROWS.get(name, Row(""))
+        table = self.config.providers.get(name, Provider())
+        key, source = self._key(name, table.api_key_env or row.key_variable)
+        if not key and (table.api_key_env or (name in HOSTED and not table.base_url)):
+            raise UnknownModel(
+                f"There is no key for {name}; export {table.api_key_env or row.key_variable} "
+                f"or run `prime-lsp login {name}`."
+            )
+        if key and not is_well_formed(key):
+            raise ModelError(f"{source} holds characters that no key has; copy the key again.")
+        headers = {h: self.env[v] for h, v in row.header_variables.items() if self.env.get(v)}
+        base_url = self._base_url(name, row, table)
+        if user := urlsplit(base_url).netloc.rpartition("@")[0]:
+            headers["authorization"] = f"Basic {b64encode(unquote(user).encode()).decode()}"
+        headers |= table.headers
+        if not all(text.isascii() and text.isprintable() for text in (*headers, *headers.values())):
+            raise ModelError(f"A header for {name} is not plain ASCII on one line; correct it.")
+        return Endpoint(name, row, table, base_url, key, source, headers)
+
+    def _key(self, name: str, variable: str | None) -> tuple[str, str]:
+        """A stored key wins, so that `login` fixes a wrong one in a running editor."""
+        if key := stored_keys(self.paths).get(name):
+            return key, "the stored key"
+        return (self.env.get(variable, "").strip(), variable) if variable else ("", "")
+
+    def _base_url(self, name: str, row: Row, table: Provider) -> str:
+        moved = self.env.get(row.url_variable or "", "").strip().rstrip("/")
+        if moved and row.api == "messages":
+            moved = moved.removesuffix("/v1") + "/v1"
+        url = (table.base_url or moved or self.local_addresses.get(name) or row.base_url).strip()
+        if not is_address(url):
+            raise ModelError(
+                f"The provider {name} has no usable address; give [providers.{name}] a "
+                f'`base_url` such as "http://127.0.0.1:8080/v1" in {self.paths.config_file}.'
+            )
+        return _API_PATH.sub("", url.rstrip("/"))
+
+
+def require_plain_name(name: str) -> None:
+    if len(name) > _LONGEST_NAME or not name.isprintable():
+        raise UnknownModel("That is not a model's name; `prime-lsp models` lists the names.")
+
+
+def is_well_formed(key: str) -> bool:
+    return re.fullmatch(r"[!-~]{1,8192}", key) is not None
+
+
+def is_address(url: str) -> bool:
+    try:
+        parts = urlsplit(url)
+        plain = url.isprintable() and " " not in url and parts.port != 0
+        return plain and parts.scheme in ("http", "https") and bool(parts.hostname)
+    except ValueError:
+        return False

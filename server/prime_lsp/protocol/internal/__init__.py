@@ -1,0 +1,1 @@
+"""Commands between our own processes. They may change in any release."""

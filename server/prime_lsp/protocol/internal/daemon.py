@@ -1,0 +1,120 @@
+"""What passes between the daemon, its workers and the command line, and is no LSP command."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from prime_lsp.protocol.base import Model, Nothing, SessionParams
+from prime_lsp.protocol.command import Command
+from prime_lsp.protocol.internal.environment import Environment, Environments
+from prime_lsp.protocol.public.agents import AgentInfo
+from prime_lsp.protocol.public.chat import Choices
+from prime_lsp.protocol.stored.log import Queued
+
+
+class Build(Model):
+    """Which code a process runs."""
+
+    version: str
+    installed: float
+    digest: str
+
+
+class Hello(Environment):
+    """The first request on every connection. All versions must keep understanding it."""
+
+    version: str
+    token: str
+    pid: int
+    cwd: str
+    folders: list[str] = Field(default_factory=list)
+    """Those that an editor has open."""
+    worker_for: str | None = None
+    """The root session, when the caller is its worker."""
+    build: Build | None = None
+    """A worker's."""
+
+
+class Welcome(Model):
+    version: str
+    pid: int
+    build: Build | None = None
+    restricted: bool = False
+    """The daemon cannot grant the caller's limits or priority, and is free to be replaced."""
+    environment: Environment = Field(default_factory=Environment)
+    """For a worker: the session's."""
+    members: list[AgentInfo] = Field(default_factory=list)
+    """For a worker: every agent of its tree."""
+    give_up: str | None = None
+    """For a worker: end the interrupted turns with this error instead of going on."""
+
+
+class Leaving(Model):
+    resume: bool = False
+    """Leave turns unfinished, for the next daemon to go on with."""
+
+
+class DaemonProcess(Model):
+    pid: int
+    version: str
+
+
+class WorkerProcess(Model):
+    pid: int
+    session_id: str
+
+
+class Status(Model):
+    daemon: DaemonProcess | None = None
+    workers: list[WorkerProcess] = Field(default_factory=list)
+
+
+class ChooseParams(Choices):
+    session_id: str
+    interactive: bool | None = None
+    """Whether anyone can answer a request for approval."""
+    reset: list[Literal["model", "thinking", "permissions"]] = Field(default_factory=list)
+    """Choices that go back to the config's default."""
+
+
+class DeliverParams(SessionParams):
+    message: Queued
+    exchange: int = 0
+    """How many times its sender has answered this agent since a user last spoke."""
+
+
+class CheckModelParams(Model):
+    model: str | None = None
+    """Absent: the one that a new session in the caller's directory would use."""
+
+
+class Check(Model):
+    ok: bool
+    detail: str
+
+
+HELLO = Command("daemon.hello", Hello, Welcome, "Introduce the caller.")
+STATUS = Command("daemon.status", Nothing, Status, "List the processes.", repeatable=True)
+SHUTDOWN = Command("daemon.shutdown", Leaving, Nothing, "End the daemon and its workers.")
+LEAVING = Command("daemon.leaving", Leaving, Nothing, "The daemon is ending on purpose.")
+HAND_OVER = Command(
+    "daemon.hand_over", Nothing, Environments, "Give the sessions' environments, before leaving."
+)
+TAKE_OVER = Command(
+    "daemon.take_over", Environments, Nothing, "Take the environments that the last daemon had."
+)
+RETIRE = Command("daemon.retire", Nothing, Nothing, "The calling worker has nothing loaded.")
+CHECK_KERNEL = Command("daemon.check_kernel", Nothing, Check, "Run a cell in a scratch kernel.")
+CHECK_MODEL = Command(
+    "daemon.check_model", CheckModelParams, Check, "Make one tiny request of a model."
+)
+
+PING = Command("worker.ping", Nothing, Nothing, "Show that the worker is not hung.")
+SET_ENVIRONMENT = Command("worker.environment", Environment, Nothing, "Take new variables.")
+LOAD = Command("worker.load", SessionParams, Nothing, "Load an agent.", repeatable=True)
+CHOOSE = Command(
+    "worker.choose", ChooseParams, ChooseParams, "Apply choices. The result takes them back."
+)
+DELIVER = Command(
+    "worker.deliver", DeliverParams, Nothing, "Put a message in an agent's inbox.", repeatable=True
+)

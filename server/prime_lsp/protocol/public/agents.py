@@ -1,0 +1,208 @@
+"""The Agents View: what is known of each agent, and the commands that act on one."""
+
+from collections.abc import Iterable
+from typing import Literal
+
+from pydantic import Field
+
+from prime_lsp.protocol.base import (
+    Delivery,
+    Done,
+    Model,
+    Nothing,
+    Permissions,
+    SessionParams,
+    Thinking,
+)
+from prime_lsp.protocol.command import Command, Slash
+from prime_lsp.protocol.stored.log import Outcome
+from prime_lsp.protocol.stored.messages import Usage
+
+AgentState = Literal["running", "idle", "inactive"]
+
+
+class Totals(Model):
+    tokens: int = 0
+    """Input, cached or not, and output."""
+    output: int = 0
+    cache_read: int = 0
+    cost: float | None = 0
+    """In US dollars; null when any price is unknown."""
+
+    @classmethod
+    def of(cls, usage: Usage) -> "Totals":
+        return cls(
+            tokens=usage.input + usage.output + usage.cache_read + usage.cache_write,
+            output=usage.output,
+            cache_read=usage.cache_read,
+            cost=usage.cost.total if usage.cost else None,
+        )
+
+    @classmethod
+    def sum(cls, parts: Iterable["Totals"]) -> "Totals":
+        parts = list(parts)
+        costs = [part.cost for part in parts if part.cost is not None]
+        return cls(
+            tokens=sum(part.tokens for part in parts),
+            output=sum(part.output for part in parts),
+            cache_read=sum(part.cache_read for part in parts),
+            cost=sum(costs) if len(costs) == len(parts) else None,
+        )
+
+    def __str__(self) -> str:
+        cost = "cost unknown" if self.cost is None else f"${self.cost:.4f}"
+        return f"{self.tokens:,} tokens ({self.cache_read:,} from cache), {cost}"
+
+
+class QueuedPrompt(Model):
+    id: str
+    text: str
+    mode: Delivery
+
+
+class Approval(Model):
+    """A cell that waits for `prime.approve`."""
+
+    id: str
+    code: str
+
+
+class AgentInfo(Model):
+    session_id: str
+    name: str
+    state: AgentState = "inactive"
+    parent_id: str | None = None
+    root_id: str
+    child_count: int = 0
+    cwd: str
+    activity: str | None = None
+    """A few words on what a running agent is doing."""
+    outcome: Outcome | None = None
+    """How its last turn ended."""
+    waiting: bool = False
+    """It is not running, and will go on when its descendants have finished."""
+    model: str | None = None
+    thinking: Thinking | None = None
+    permissions: Permissions | None = None
+    usage: Totals = Field(default_factory=Totals)
+    tree_usage: Totals = Field(default_factory=Totals)
+    """Its own and all its descendants'."""
+    context_tokens: int = 0
+    context_window: int | None = None
+    last_activity: str
+    archived: bool = False
+    queue: list[QueuedPrompt] = Field(default_factory=list)
+    """The user's messages that the model has not yet been given."""
+    approval: Approval | None = None
+    status: list[str] = Field(default_factory=list)
+    """A line for each standing job: a goal, a heartbeat, an autonomous run."""
+    wake_at: str | None = None
+    """When the daemon must load it, if it is inactive by then."""
+
+
+class AgentsParams(Model):
+    parent_id: str | None = None
+    """Absent: the roots."""
+    cwd: str | None = None
+    """Only sessions of this directory and those below it."""
+    archived: bool = False
+    """Include archived sessions."""
+
+
+class Agents(Model):
+    agents: list[AgentInfo]
+    """Roots, the most recently active first; children, the oldest first."""
+
+    def markdown(self) -> str:
+        rows = [f"- {a.name} ({a.state}, `{a.session_id}`)" for a in self.agents]
+        return "\n".join(rows) or "No sessions yet."
+
+
+class RenameParams(SessionParams):
+    name: str
+
+
+class ArchiveParams(SessionParams):
+    archived: bool = True
+
+
+class ModelParams(SessionParams):
+    model: str | None = None
+    """`PROVIDER/ID`. Absent: only say which is in use."""
+
+
+class ThinkingParams(SessionParams):
+    thinking: Thinking
+
+
+AGENTS = Command(
+    "prime.agents",
+    AgentsParams,
+    Agents,
+    "List one level of agents. From then on the caller gets an `agent` event for every agent.",
+    Slash("agents", view="agents"),
+    repeatable=True,
+)
+AGENT = Command(
+    "prime.agent",
+    SessionParams,
+    AgentInfo,
+    "Describe one agent, given its id, the start of its id, or its name.",
+    repeatable=True,
+)
+ABORT = Command(
+    "prime.abort",
+    SessionParams,
+    Nothing,
+    "Interrupt an agent and its descendants.",
+    Slash("abort"),
+    repeatable=True,
+)
+STOP = Command(
+    "prime.stop",
+    SessionParams,
+    Nothing,
+    "Interrupt an agent and its descendants, and unload them and their kernels.",
+    Slash("stop"),
+    repeatable=True,
+)
+RENAME = Command(
+    "prime.rename",
+    RenameParams,
+    Done,
+    "Rename the session.",
+    Slash("name", "name", "NAME"),
+    repeatable=True,
+)
+ARCHIVE = Command(
+    "prime.archive",
+    ArchiveParams,
+    Done,
+    "Stop the session and hide it from lists. Its log stays, and a prompt brings it back.",
+    Slash("archive"),
+    repeatable=True,
+)
+USAGE = Command(
+    "prime.usage",
+    SessionParams,
+    Done,
+    "Show tokens and cost, for the agent and its tree.",
+    Slash("usage"),
+    repeatable=True,
+)
+SET_MODEL = Command(
+    "prime.model",
+    ModelParams,
+    Done,
+    "Switch the model.",
+    Slash("model", "model", "[PROVIDER/ID]"),
+    repeatable=True,
+)
+SET_THINKING = Command(
+    "prime.thinking",
+    ThinkingParams,
+    Done,
+    "Set how hard the model thinks.",
+    Slash("thinking", "thinking", "off|low|medium|high|xhigh|max"),
+    repeatable=True,
+)

@@ -1,0 +1,109 @@
+"""Prompts, the queue, and slash commands."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from prime_lsp.protocol.base import (
+    Delivery,
+    Done,
+    Model,
+    Nothing,
+    Permissions,
+    SessionParams,
+    Thinking,
+)
+from prime_lsp.protocol.command import Command, Slash, View
+from prime_lsp.protocol.limits import MAX_PROMPT_CHARS
+from prime_lsp.protocol.public.editor import PromptContext
+from prime_lsp.protocol.public.unattended import AutonomousOptions, GoalOptions, RunResult
+
+
+class Choices(Model):
+    """What the user has chosen for a session. What is absent stays as it is."""
+
+    model: str | None = None
+    thinking: Thinking | None = None
+    permissions: Permissions | None = None
+
+
+class NewParams(Choices):
+    cwd: str | None = None
+    """The session's directory. Absent: the first workspace folder."""
+
+
+class ChatParams(NewParams):
+    text: str = Field(max_length=MAX_PROMPT_CHARS)
+    """Empty, in an existing session: go on from where it stopped."""
+    session_id: str | None = None
+    """Absent: a new session."""
+    mode: Delivery = "steer"
+    context: PromptContext | None = None
+    autonomous: AutonomousOptions | None = None
+    goal: GoalOptions | None = None
+    interactive: bool = True
+    """False when nobody can answer a request for approval."""
+    message_id: str | None = Field(default=None, pattern=r"^[A-Za-z0-9_-]{8,64}$")
+    """A prompt that is sent again with the same id is delivered once."""
+
+
+class ChatResult(Done):
+    session_id: str
+    """The session to show, which a slash command may change."""
+    draft: str | None = None
+    """Text to put in the message box."""
+    view: View | None = None
+    """A view to open in place of showing `reply`."""
+
+
+class UnqueueParams(SessionParams):
+    id: str
+
+
+class CompleteParams(Model):
+    cwd: str | None = None
+    """The session's directory. Absent: the first workspace folder."""
+    prefix: str
+    """The word being typed, from its `/` or `@`."""
+    session_id: str | None = None
+
+
+class Completion(Model):
+    kind: Literal["command", "file"]
+    text: str
+    """Replaces the word."""
+    hint: str = ""
+    detail: str = ""
+
+
+class Completions(Model):
+    items: list[Completion]
+
+
+CHAT = Command(
+    "prime.chat", ChatParams, ChatResult, "Send a prompt or a slash command, and attach."
+)
+NEW = Command("prime.new", NewParams, ChatResult, "Start an empty session.", Slash("new"))
+UNQUEUE = Command(
+    "prime.unqueue",
+    UnqueueParams,
+    ChatResult,
+    "Take a queued prompt back. Its text is returned as `draft`.",
+)
+WAIT = Command(
+    "prime.wait",
+    SessionParams,
+    RunResult,
+    "Return when the agent and all its descendants are at rest.",
+    repeatable=True,
+)
+COMPLETE = Command(
+    "prime.complete",
+    CompleteParams,
+    Completions,
+    "Complete a `/` command or an `@` file.",
+    repeatable=True,
+)
+HELP = Command(
+    "prime.help", Nothing, Done, "List the slash commands.", Slash("help"), repeatable=True
+)

@@ -1,0 +1,129 @@
+"""The transcript as clients draw it, and the events that keep it current.
+
+A client sends `prime.attach`, holds that session's events until the answer comes, and then
+applies those whose `seq` is greater than the snapshot's.
+"""
+
+from typing import Annotated, Literal
+
+from pydantic import Field, TypeAdapter
+
+from prime_lsp.protocol.base import Model, Nothing, SessionParams
+from prime_lsp.protocol.command import Command
+from prime_lsp.protocol.public.agents import AgentInfo, AgentState, Totals
+from prime_lsp.protocol.stored.messages import CellStatus, Image
+
+EVENT_METHOD = "prime/event"
+
+EntryKind = Literal[
+    "user", "assistant", "toolResult", "message", "compaction", "branchSummary", "notice"
+]
+
+
+class Entry(Model):
+    """One item of a transcript. A `toolResult` is a cell; a `message` is not from the user."""
+
+    id: str
+    """The id that it has in the log, or will have."""
+    kind: EntryKind
+    timestamp: str
+    text: str = ""
+    """Markdown, except for a cell, where it is the output as plain text. Never trusted."""
+    title: str = ""
+    """One line: what a cell did, or where a message came from."""
+    thinking: str = ""
+    code: str = ""
+    status: CellStatus = "ok"
+    """`running` until it is in the log. Notices and replies use `error` and `interrupted` too."""
+    images: list[Image] = Field(default_factory=list)
+    attachments: list[str] = Field(default_factory=list)
+    """What came with a prompt, a short label each."""
+    files: list[str] = Field(default_factory=list)
+    """Absolute paths of the files that a cell changed."""
+    duration_ms: int | None = None
+    usage: Totals | None = None
+    sender: str | None = None
+    """The session that sent a message."""
+
+
+class _Event(Model):
+    session_id: str
+    seq: int = 0
+    """Rises with each event of a session."""
+
+
+class EntryEvent(_Event):
+    """Replace the entry that has this id, or else append it."""
+
+    type: Literal["entry"] = "entry"
+    entry: Entry
+
+
+class DeltaEvent(_Event):
+    """Append to a field of a running entry."""
+
+    type: Literal["delta"] = "delta"
+    id: str
+    field: Literal["text", "thinking"]
+    text: str
+
+
+class AgentEvent(_Event):
+    """Replace what is known of the agent. Attached clients get their descendants' too."""
+
+    type: Literal["agent"] = "agent"
+    agent: AgentInfo
+
+
+class ResetEvent(_Event):
+    """The client's copy is stale. Attach again, or list again if `sessionId` is empty."""
+
+    type: Literal["reset"] = "reset"
+
+
+class ChangedEvent(_Event):
+    """Ask again for this topic, if it is on show. Every client gets it."""
+
+    type: Literal["changed"] = "changed"
+    topic: Literal["changes", "harness"]
+
+
+Event = Annotated[
+    EntryEvent | DeltaEvent | AgentEvent | ResetEvent | ChangedEvent, Field(discriminator="type")
+]
+
+_EVENTS: TypeAdapter[Event] = TypeAdapter(Event, config={"defer_build": True})
+
+
+def read_event(wire: object) -> Event:
+    return _EVENTS.validate_python(wire)
+
+
+class AttachParams(SessionParams):
+    before: str | None = None
+    """Give the page that ends just before this entry."""
+    limit: int = Field(default=100, ge=1, le=10_000)
+
+
+class Snapshot(Model):
+    entries: list[Entry]
+    """Oldest first."""
+    state: AgentState
+    agent: AgentInfo
+    ancestors: list[AgentInfo]
+    """From the root down to the parent."""
+    children: list[AgentInfo]
+    has_more: bool
+    seq: int
+
+
+ATTACH = Command(
+    "prime.attach",
+    AttachParams,
+    Snapshot,
+    "Get the newest page of a transcript, and its events from then on. It wakes no agent.",
+    repeatable=True,
+)
+DETACH = Command(
+    "prime.detach", SessionParams, Nothing, "Stop a session's events.", repeatable=True
+)

@@ -1,0 +1,3 @@
+"""Saving a kernel's variables, and loading them again. `runtime/pickling.py` cannot move
+here, because stored snapshots name that module.
+"""

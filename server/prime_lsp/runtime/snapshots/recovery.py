@@ -1,0 +1,155 @@
+"""When snapshots are taken, and what the model is told after one is restored."""
+
+import json
+import os
+import threading
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from prime_lsp.runtime.bridge import namespace
+from prime_lsp.runtime.snapshots import snapshot
+
+_SHARE = 0.03
+"""Of the time, how much snapshots may take. Past that, quick cells share one."""
+_CREDIT = 2.0
+"""For how many seconds an unused share is kept."""
+_LONGEST_DELAY = 1.0
+_HEAD_START = 0.1
+"""How long a cell waits for a snapshot that is under way, in case the cell ends the process."""
+_MOST_NAMES = 60
+
+
+class Recovery:
+    """Keeps `directory` up to date from a thread, which also works while a later cell runs."""
+
+    def __init__(self, directory: Path, context_file: Path, limit: float) -> None:
+        self.cells = 0
+        self._file = directory / "snapshot.zip"
+        self._context_file = context_file
+        self._limit = limit
+        self._start = snapshot.Surroundings.now()
+        self._home = self._cwd = os.getcwd()
+        """By path, so that a folder which is removed and made again is found again."""
+        # Written after every cell, so that what came after the last snapshot can be named.
+        self._progress = os.open(directory / "progress.json", os.O_RDWR | os.O_CREAT, 0o600)
+        self._stale = threading.Event()
+        self._settled = threading.Event()
+        self._settled.set()
+        self._saving = threading.Lock()
+        self._due = 0.0
+        self._failure: OSError | None = None
+        self._failure_told = False
+        threading.Thread(target=self._keep_saving, name="snapshots", daemon=True).start()
+
+    def before_cell(self) -> None:
+        self._settled.wait(_HEAD_START)
+        self._settled.set()
+        try:
+            os.chdir(self._cwd)
+        except OSError:
+            print(f"[{self._cwd} is gone, so the working directory is {self._home} again.]")
+            with suppress(OSError):
+                os.chdir(self._home)
+
+    @contextmanager
+    def changing_start(self) -> Iterator[snapshot.Surroundings]:
+        """What the session gives is not a cell's doing, and must stay out of every snapshot."""
+        with self._saving:
+            yield self._start
+
+    def after_cell(self) -> None:
+        self.cells += 1
+        self._note_directory()
+        self.note_names()
+        if self._failure and not self._failure_told:
+            print(
+                f"[Variables are not being saved, and a restart would lose them: {self._failure}]"
+            )
+        self._failure_told = self._failure is not None
+
+    def _note_directory(self) -> None:
+        with suppress(FileNotFoundError):
+            self._cwd = os.getcwd()
+
+    def note_names(self) -> None:
+        progress = json.dumps({"cells": self.cells, "names": list(snapshot.user_variables())})
+        try:
+            os.ftruncate(self._progress, os.pwrite(self._progress, progress.encode(), 0))
+        except OSError as error:
+            self._failure = error
+
+    def schedule(self) -> None:
+        if time.monotonic() >= self._due and not self._saving.locked():
+            self._settled.clear()
+        self._stale.set()
+
+    def save(self) -> None:
+        with self._saving:
+            self._stale.clear()
+            began = time.monotonic()
+            try:
+                snapshot.save(self._file, self._start, self._cwd, self.cells, self._limit)
+                self._failure = None
+            except OSError as error:
+                self._failure = error
+            finally:
+                now = time.monotonic()
+                paid_off = max(self._due, now - _CREDIT) + (now - began) / _SHARE
+                self._due = min(paid_off, now + _LONGEST_DELAY)
+                self._settled.set()
+
+    def _keep_saving(self) -> None:
+        while self._stale.wait():
+            time.sleep(max(0, self._due - time.monotonic()))
+            self.save()
+
+    def resume(self, load: bool) -> str:
+        """Bring back what there is, and say what the model needs to know about it."""
+        try:
+            progress = json.loads(os.pread(self._progress, os.fstat(self._progress).st_size, 0))
+        except ValueError:
+            progress = {"cells": 0, "names": []}
+        notes = []
+        index = snapshot.Index()
+        try:
+            if not load:
+                raise snapshot.Unreadable("loading it ends the kernel or takes too long")
+            if self._file.exists():
+                index = snapshot.restore(self._file)
+            elif self._context_file.exists():
+                notes += self._load_context()
+        except snapshot.Unreadable as error:
+            notes.append(f"The saved state was not used: {error}.")
+            if self._file.exists():
+                self._file.replace(self._file.with_name("unreadable.zip"))
+        self._note_directory()
+        self.cells = max(index.cells, progress["cells"])
+        if self.cells:
+            notes = ["The kernel restarted.", *notes, *self._account(index, progress["names"])]
+        return f"[{' '.join(notes)}]" if notes else ""
+
+    def _load_context(self) -> list[str]:
+        try:
+            namespace().update(snapshot.loads(self._context_file.read_bytes()))
+        except Exception as error:  # noqa: BLE001 - loading runs the values' own code
+            return [f"The variables from your parent could not be loaded: {error!r}."]
+        return []
+
+    def _account(self, index: snapshot.Index, names: list[str]) -> list[str]:
+        present = snapshot.user_variables()
+        lost = {name: "not saved in time" for name in names if name not in present} | index.lost
+        notes = [
+            f"Restored: {_listed(present)}.",
+            f"Lost: {_listed(f'{name} ({why})' for name, why in lost.items())}.",
+        ]
+        if present and (behind := self.cells - index.cells):
+            notes.append(f"Values may date from before the last {behind} finished cell(s).")
+        return [*notes, "Background tasks and processes have ended."]
+
+
+def _listed(items: Iterable[str]) -> str:
+    names = list(items)
+    more = f" and {len(names) - _MOST_NAMES} more" if len(names) > _MOST_NAMES else ""
+    return (", ".join(names[:_MOST_NAMES]) or "nothing") + more

@@ -1,0 +1,88 @@
+"""Which of the running cells made a write that a watcher saw."""
+
+import os
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from prime_lsp.protocol.internal.capture import CellParams
+
+_WORD = re.compile(r"[\w.+@-]+")
+_MOST_JOURNAL_BYTES = 64_000_000
+
+
+class Suspect:
+    """A running cell, and what its kernel's journal says it has done so far."""
+
+    def __init__(self, cell: CellParams) -> None:
+        self.session_id = cell.session_id
+        self.root_id = cell.root_id
+        self.started_program = False
+        self.noted_at_ns = 0
+        """When the kernel last added to its journal."""
+        self._journal = cell.journal
+        self._has_ended = False
+        self._offset = 0
+        self._paths: set[str] = set()
+        self._unsplit = [cell.code]
+        self._words: set[str] = set()
+
+    def read_journal(self, *, is_last: bool = False) -> None:
+        """After the last reading, the file is that of the session's next cell."""
+        if self._has_ended:
+            return
+        self._has_ended = is_last
+        try:
+            descriptor = os.open(self._journal, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
+            with open(descriptor, "rb") as file:
+                self.noted_at_ns = os.fstat(descriptor).st_mtime_ns
+                file.seek(self._offset)
+                *items, _ = file.read(_MOST_JOURNAL_BYTES).split(b"\0")
+        except OSError:
+            return
+        self._offset += sum(len(item) + 1 for item in items)
+        for kind, text in ((item[:1], os.fsdecode(item[1:])) for item in items):
+            if kind == b"x":
+                self.started_program = True
+                self._unsplit.append(text)
+            else:
+                # Opening a link writes its target; removing or moving it does not.
+                folder, name = os.path.split(text)
+                real = os.path.join(os.path.realpath(folder), name)
+                self._paths |= {real, os.path.realpath(real) if os.path.islink(real) else real}
+
+    def opened(self, path: str) -> bool:
+        """Whether the kernel itself wrote this, or moved or removed a folder above it."""
+        return path in self._paths or any(str(up) in self._paths for up in Path(path).parents)
+
+    def mentions(self, path: str) -> bool:
+        while self._unsplit:
+            self._words.update(_WORD.findall(self._unsplit.pop()))
+        return os.path.basename(path) in self._words
+
+
+class Verdict(NamedTuple):
+    author: Suspect
+    is_proven: bool = False
+    """Its kernel opened the file."""
+    doubt: str | None = None
+    rivals: tuple[str, ...] = ()
+
+
+def attribute(path: str, suspects: Sequence[Suspect]) -> Verdict:
+    """`suspects` come with the likeliest first."""
+    opened = [suspect for suspect in suspects if suspect.opened(path)]
+    # Without a program or an `open`, only a native library could have written it.
+    able = opened or [suspect for suspect in suspects if suspect.started_program]
+    pool = able or suspects
+    mentioning = [suspect for suspect in pool if suspect.mentions(path)]
+    author = (mentioning or pool)[0]
+    rivals = tuple(
+        suspect.session_id
+        for suspect in pool
+        if suspect is not author
+        and (not mentioning or suspect in mentioning or suspect.root_id != author.root_id)
+    )
+    doubt = None if able or mentioning else "the cell neither opened it nor ran a program"
+    return Verdict(author, bool(opened), doubt, rivals)

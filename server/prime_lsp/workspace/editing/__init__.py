@@ -1,0 +1,1 @@
+"""Reading and changing files that editors may have open."""

@@ -1,0 +1,1 @@
+"""Stored file versions, and the records of changes."""

@@ -1,0 +1,1 @@
+"""Questions to the editor's language servers."""

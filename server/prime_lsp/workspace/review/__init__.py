@@ -1,0 +1,1 @@
+"""Listing, keeping, undoing and rewinding changes."""

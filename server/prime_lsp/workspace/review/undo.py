@@ -1,0 +1,249 @@
+"""Taking parts of changes out of files, and putting them back. Later edits always stay."""
+
+import os
+import stat
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from itertools import chain
+from pathlib import Path
+
+from prime_lsp.protocol.errors import PrimeError
+from prime_lsp.protocol.internal.capture import Version, path_of
+from prime_lsp.settings.umask import make_user_folder
+from prime_lsp.text.decoding import BOM, decode, encode, mixes_encodings, valid_unicode
+from prime_lsp.workspace.capture.capture import Capture
+from prime_lsp.workspace.disk import lstat, read_exactly, remove_empty_folders
+from prime_lsp.workspace.editing.files import Author, Files
+from prime_lsp.workspace.history.store import Store
+from prime_lsp.workspace.review.plans import Flip
+
+_EDITED = "it has been changed since"
+
+
+class Refusal(PrimeError):
+    """A clause that says why a file is left alone."""
+
+
+class _AllOverlapped(Exception):
+    pass
+
+
+class Restorer:
+    def __init__(self, files: Files, store: Store, capture: Capture) -> None:
+        self.files = files
+        self._store = store
+        self._capture = capture
+
+    async def run(self, run: list[Flip], before_write: Callable[[], None]) -> None:
+        """Make one of `runs_of`. `before_write` is called when it is known which parts are done."""
+        try:
+            await self._run(run, before_write)
+        except _AllOverlapped:
+            return
+        except (PrimeError, OSError) as error:
+            for flip in run:
+                flip.refused = dict.fromkeys(flip.chosen, reason_for(error))
+                flip.lines = {}
+
+    async def check(self, run: list[Flip]) -> None:
+        """After a crash: refuse the parts that the files do not show as made. Writes nothing."""
+        first, made = run[0], set()
+        source, target = first.versions
+        with suppress(_AllOverlapped, PrimeError, OSError):
+            if await self._is_written(run):
+                made = {part for flip in run for part in flip.chosen} - {first.parts.mode}
+            if first.parts.mode and source and target:
+                bits = source.mode ^ target.mode
+                if first.item.path.stat().st_mode & bits == target.mode & bits:
+                    made.add(first.parts.mode)
+        for flip in run:
+            flip.refused = dict.fromkeys(flip.chosen.keys() - made, "it was interrupted")
+
+    async def replace(
+        self, path: Path, source: Version | None, target: Version | None, author: Author | None
+    ) -> None:
+        """Turn a whole file or link into `target`, if it is still `source`."""
+        old, new = self.content(source), self.content(target)
+        found = lstat(path)
+        is_link = found is not None and stat.S_ISLNK(found.st_mode)
+        makes_link = target is not None and target.is_link
+        if found and is_link:
+            present = read_exactly(path, found)
+            if makes_link and present == new:
+                return
+            if not (source and source.is_link and present == old):
+                raise Refusal(_EDITED)
+            async with self._capture.own_write(path, author):
+                path.unlink()
+        if is_link or (source and source.is_link):
+            old = None
+        content = None if makes_link else new
+
+        def swap(present: bytes | None) -> bytes | None:
+            if present not in (old, content):
+                raise Refusal(_EDITED)
+            return content
+
+        written = await self.files.rewrite(path, swap, author)
+        if makes_link and new is not None:
+            async with self._capture.own_write(path, author):
+                make_user_folder(path.parent)
+                os.symlink(os.fsdecode(new), path)
+        elif target and written.before is None:
+            await self.set_mode(path, target.mode, author)
+
+    async def set_mode(self, path: Path, mode: int, author: Author | None = None) -> None:
+        if path.stat().st_mode != mode:
+            async with self._capture.own_write(path, author):
+                path.chmod(stat.S_IMODE(mode))
+
+    async def change_mode(
+        self, path: Path, source: Version, target: Version, author: Author | None = None
+    ) -> None:
+        """Only the bits in which the two differ, so that a later `chmod` stays."""
+        bits = source.mode ^ target.mode
+        await self.set_mode(path, path.stat().st_mode & ~bits | target.mode & bits, author)
+
+    def content(self, version: Version | None) -> bytes | None:
+        data = self._store.get(version.digest) if version else None
+        if version and data is None:
+            raise Refusal("its content is no longer in the store")
+        return data
+
+    async def _is_written(self, run: list[Flip]) -> bool:
+        flip = run[0]
+        path, old_uri = flip.item.path, flip.item.delta.old_uri
+        if old_uri:
+            return not os.path.lexists(path_of(old_uri) if flip.apply else path)
+        if flip.parts.whole in flip.chosen:
+            found = lstat(path)
+            return (read_exactly(path, found) if found else None) == self.content(flip.versions[1])
+        if flip.chosen.keys() & flip.parts.hunks:
+            present = await self.files.current(path)
+            return self._edit(run, present) == present
+        return False
+
+    async def _run(self, run: list[Flip], before_write: Callable[[], None]) -> None:
+        def edit(data: bytes | None) -> bytes | None:
+            edited = self._edit(run, data)
+            before_write()
+            return edited
+
+        flip = run[0]
+        delta, (source, target) = flip.item.delta, flip.versions
+        path = flip.item.path
+        if flip.parts.obstacle:
+            raise Refusal(flip.parts.obstacle)
+        check_route(path, link_expected=any(v and v.is_link for v in flip.versions))
+        has_hunks = flip.chosen.keys() & flip.parts.hunks
+        if not has_hunks:
+            before_write()
+        if delta.old_uri:
+            old = path_of(delta.old_uri)
+            check_route(old, link_expected=False)
+            await self._move(*((old, path) if flip.apply else (path, old)))
+            flip.item.is_undone = not flip.apply
+        elif flip.parts.whole in flip.chosen:
+            await self.replace(path, source, target, None)
+        elif has_hunks:
+            written = await self.files.rewrite(path, edit, None)
+            if target and written.before is None:
+                await self.set_mode(path, target.mode)
+        if flip.parts.mode in flip.chosen and source and target:
+            await self.change_mode(path, source, target)
+        if flip.apply:
+            remove_empty_folders(delta.paths[-1], delta.gone_folders)
+        else:
+            remove_empty_folders(path, delta.new_folders)
+
+    async def _move(self, source: Path, target: Path) -> None:
+        """Move it with whatever has been typed in it since."""
+        data = await self.files.current(source)
+        if data is None:
+            if target.exists():
+                return
+            raise Refusal("it has been deleted since")
+        found = lstat(source)
+
+        def create(present: bytes | None) -> bytes:
+            if present not in (None, data):
+                raise Refusal(f"there is another file at {target}")
+            return data
+
+        def remove(present: bytes | None) -> None:
+            if present != data:
+                raise Refusal("it was edited while it was being moved")
+
+        copied = await self.files.rewrite(target, create, None)
+        try:
+            if found:
+                await self.set_mode(target, found.st_mode)
+            await self.files.rewrite(source, remove, None)
+        except (PrimeError, OSError):
+            # The copy would stand in the way of another try.
+            if copied.before is None and source.exists():
+                await self.files.rewrite(target, remove, None)
+            raise
+
+    def _edit(self, run: list[Flip], data: bytes | None) -> bytes | None:
+        present = data
+        for flip in run:
+            data = self._flip_hunks(flip, data)
+        targets = (self.content(flip.versions[1]) for flip in run)
+        if data and mixes_encodings(data, filter(None, chain([present], targets))):
+            raise Refusal("that would leave two encodings in it")
+        if not any(flip.done for flip in run):
+            raise _AllOverlapped  # or else the user's unsaved text would be saved for nothing
+        return data
+
+    def _flip_hunks(self, flip: Flip, data: bytes | None) -> bytes | None:
+        source, target = flip.versions
+        if data is None or source is None:
+            if data is None and source and target:
+                raise Refusal("it has been deleted since")
+            if data not in (None, wanted := self.content(target)):
+                if os.path.lexists(flip.item.path):
+                    raise Refusal("there is another file there now")
+                raise Refusal("an editor has unsaved text for it; save or close that buffer")
+            return wanted
+        text, parts = decode(data), flip.parts
+        if text is None or parts.patch is None:
+            raise Refusal(_EDITED)
+        chosen = [index for index, part in enumerate(parts.hunks) if part in flip.chosen]
+        undone = parts.undone_hunks(flip.item.marks(parts))
+        text, places, overlapped = parts.patch.flip(text, undone, chosen, flip.apply)
+        flip.lines = {parts.hunks[index]: places[index].start + 1 for index in chosen}
+        flip.refused = {parts.hunks[i]: "those lines have been edited since" for i in overlapped}
+        is_gone = target is None and not overlapped and not text.removeprefix(BOM)
+        return None if is_gone else encode(text)
+
+
+def runs_of(flips: Sequence[Flip]) -> list[list[Flip]]:
+    """The flips in order. A run of edits to one file is one write, and one undo step."""
+    runs: list[list[Flip]] = []
+    open_runs: dict[str | None, list[Flip]] = {}
+    for flip in flips:
+        delta = flip.item.delta
+        run = open_runs.get(delta.uri)
+        # A rename between two edits to one name makes them edits to different files.
+        if flip.is_edit and run and run[0].item.uri == flip.item.uri:
+            run.append(flip)
+            continue
+        runs.append([flip])
+        open_runs.pop(delta.uri, None)
+        open_runs.pop(delta.old_uri, None)
+        if flip.is_edit:
+            open_runs[delta.uri] = runs[-1]
+    return runs
+
+
+def reason_for(error: PrimeError | OSError) -> str:
+    """As a clause."""
+    return valid_unicode(getattr(error, "strerror", None) or str(error).rstrip("."))
+
+
+def check_route(path: Path, *, link_expected: bool) -> None:
+    """A link put in the way since would lead the write to some other file."""
+    route = path.parent if link_expected else path
+    if os.path.realpath(route) != str(route):
+        raise Refusal("its path now leads through a symbolic link")

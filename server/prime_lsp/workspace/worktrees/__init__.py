@@ -1,0 +1,1 @@
+"""Isolated subagents' git worktrees, and merging them."""
