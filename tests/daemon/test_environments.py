@@ -55,24 +55,59 @@ def test_after_a_restart_from_another_project_a_heartbeat_has_a_login_shell(
     assert "variables again" in seen[-1].text
 
 
-def test_after_a_restart_from_its_own_project_a_turn_has_that_shell(prime, model):
+@pytest.mark.parametrize("starter", ["editor", "list"])
+def test_after_a_restart_only_an_editor_on_the_project_supplies_variables_unasked(
+    prime, model, starter
+):
     model.script(hold := Hold(), SHOW, echo)
     client = prime.start("-p", "Work")
     assert hold.reached.wait(60)
     client.kill()
     os.kill(daemon := prime.status()["daemon"]["pid"], 15)
     wait_for(lambda: not is_alive(daemon))
-    prime.run("list", env=A)
+    prime.env |= A
+    prime.lsp() if starter == "editor" else prime.run("list")
     wait_for(lambda: len(model.requests) == 3)
-    assert "url=of-a" in model.requests[2].last and "login" not in model.requests[2].text
+    assert ("url=of-a" in model.requests[2].last) == (starter == "editor")
+    assert ("login shell" in model.requests[2].text) == (starter == "list")
 
 
-def test_a_message_from_another_project_brings_none_of_its_variables(warm, model, elsewhere):
+def test_a_session_whose_key_is_lost_does_not_move_to_another_provider(prime, model, elsewhere):
+    keyed = {"api": "chat", "base_url": model.base_url, "api_key_env": "LAB_KEY"}
+    prime.configure(providers={"keyed": keyed | {"context_window": 200_000}})
+    key = {"LAB_KEY": "a-key-of-the-lab"}
+    model.respond("Hi.")
+    prime.ask("--model", "keyed/chosen", "Start", env=key)
+    session = model.requests[0].session_id
+    prime.ask("-r", session, "Go on")  # A shell without the key does not take it away.
+    prime.run("shutdown")
+    failed = prime.run("-p", "-r", session, "Go on", cwd=elsewhere)
+    assert failed.returncode == 1 and "There is no key for keyed" in failed.stderr
+    prime.ask("-r", session, "Go on", env=key)
+    assert [request.body["model"] for request in model.requests] == ["chosen"] * 3
+
+
+@pytest.mark.parametrize("place", ["beside", "above", "below home"])
+def test_a_message_from_another_folder_brings_none_of_its_variables(warm, model, elsewhere, place):
+    home, sender = {
+        "beside": (warm.project, elsewhere),
+        "above": (warm.project, warm.project.parent),
+        "below home": (warm.user_home, warm.user_home / "project"),
+    }[place]
+    sender.mkdir(exist_ok=True)
     model.script("Hi.", SHOW, echo)
-    warm.ask("Start", env=A)
+    warm.ask("Start", cwd=home, env=A)
     session = model.requests[0].session_id
     warm.client("prime.stop", sessionId=session)
-    assert warm.ask("-r", session, "Show", cwd=elsewhere, env=B).endswith("of-a token= profile=")
+    assert "url=of-a token= profile=" in warm.ask("-r", session, "Show", cwd=sender, env=B)
+
+
+def test_a_variable_that_the_next_prompt_lacks_is_gone(warm, model):
+    model.script(SHOW, echo, SHOW, echo)
+    (below := warm.project / "src").mkdir()
+    assert warm.ask("Show", env=B) == "url=of-b token=of-b profile="
+    session = model.requests[0].session_id
+    assert warm.ask("-r", session, "Show", cwd=below, env=A) == "url=of-a token= profile="
 
 
 def test_a_live_kernel_follows_its_session_and_no_variable_is_stored(warm, model):
@@ -88,12 +123,12 @@ def test_a_live_kernel_follows_its_session_and_no_variable_is_stored(warm, model
     assert not any(b"never-on-disk" in data for data in stored)
 
 
-def test_a_refused_prompt_leaves_the_variables(warm, model):
+def test_a_refused_prompt_leaves_the_variables(warm, model, elsewhere):
     model.script("Hi.", SHOW, echo)
     warm.ask("Start", env=A)
     session = model.requests[0].session_id
     assert warm.run("-p", "-r", session, "--model", "no/such", "Go", env=B).returncode == 1
-    assert warm.ask("-r", session, "Show") == "url=of-a token= profile="
+    assert warm.ask("-r", session, "Show", cwd=elsewhere) == "url=of-a token= profile="
 
 
 def test_each_session_has_the_process_settings_of_its_own_client(prime, model):

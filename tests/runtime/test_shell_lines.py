@@ -18,6 +18,9 @@ AS_WRITTEN = {
     '!echo a | awk "{exit}"; { echo b; } # it\'s {f}': "b",
     "x = !for f in {a,b}; do echo $f{4}; done\nx": "['a{4}', 'b{4}']",
     "!!f=1; echo $f": "['1']",
+    """!python3 -c "for n in range(2): print(f'{n}')\"""": "0\n1",
+    "!echo http | grep -E https?": "http",
+    "!echo $((1 << 2)); cat <<< text": "4\ntext",
     "%sx f=1; echo $f": "['1']",
     "%%sx\nf=1; echo $f {n}": "['1 {n}']",
     "%%bash\nf=1; echo $f {n}": "1 {n}",
@@ -77,3 +80,10 @@ def test_a_value_stays_text_wherever_it_is_filled_in(warm):
     cells = (f"got = {line}\ngot.n == v" for line in lines)
     _, *outputs = warm.cells(f"v, n = {value!r}, 1", *cells)
     assert [output.rpartition("\n")[2] for output in outputs] == ["True"] * len(lines)
+
+
+def test_a_here_document_after_a_bang_runs_nothing_and_names_the_remedy(warm):
+    commit(warm, {"a.py": "kept"})
+    [result] = warm.cells("!cat > a.py <<'EOF'\nprint('ran as Python')\nEOF")
+    assert "%%bash" in result and "ran as Python" not in result
+    assert (warm.project / "a.py").read_text() == "kept"

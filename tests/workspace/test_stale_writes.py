@@ -60,6 +60,8 @@ OWN = [
     "!sed -i s/one/one?/ a.txt",
     "%%bash\necho more >> a.txt",
     "with open('a' + '.txt', 'a') as f: f.write('more\\n')",
+    "!sed -i 's|one|1;|' a.txt && cat a.txt",
+    "!echo three >> ./a.txt",
     "!rm a.txt",
 ]
 
@@ -146,3 +148,13 @@ def test_reads_outlast_an_unload_and_the_daemon(prime, file):
     assert REFUSED in refused
     assert "Error" not in own
     assert prime.model.requests[-1].text.count(NOTICE) == 1
+
+
+@pytest.mark.parametrize("command", ["!grep -c one a.txt > count.txt", "!rm -f b.txt; cat a.txt"])
+def test_a_save_while_a_command_only_reads_the_file_is_kept(warm, file, command):
+    warm.cells(READ)
+    paused = Paused(warm, command, session=warm.session)
+    append(file)
+    paused.finish()
+    assert REFUSED in more(warm, WRITE)[0]
+    assert file.read_text().endswith("user\n")

@@ -77,7 +77,10 @@ class AgentModel:
         try:
             info = await gateway.resolve(self.name)
         except UnknownModel:
-            if self.name is None:
+            # Only an import may name a model that the user never chose here. Any other session
+            # must not send its conversation to another provider because a key is missing.
+            is_imported = "importedFrom" in (self._log.header.model_extra or {})
+            if self.name is None or not is_imported or self._shared.environment.from_login_shell:
                 raise
             info = await gateway.resolve(None)
             text = f"{self.name} is not configured here, so this session goes on with {info.name}."

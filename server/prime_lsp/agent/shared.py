@@ -52,10 +52,10 @@ class Shared:
     def set_environment(self, environment: Environment) -> None:
         self.environment = environment
         self.kernel_env = without_keys(environment.env, self.config)
-        self.model.configure(self.config, environment.env)
+        self.model.configure(self.config, environment.for_models)
 
     def redact(self, text: str) -> str:
-        return redact(text, self.paths, self.config, self.environment.env)
+        return redact(text, self.paths, self.config, self.environment.for_models)
 
     def changed(self) -> None:
         """Something that `until` may be waiting for has happened."""

@@ -198,7 +198,7 @@ class DaemonClient(anyio.AsyncContextManagerMixin):
             token=self.paths.token_file.read_text(),
             pid=os.getpid(),
             cwd=str(self.cwd),
-            folders=list(map(str, self.folders)),
+            folders=list(map(str, self.folders or [self.cwd] * any(self._followed))),
             worker_for=self._worker_for,
             build=self.build,
         )

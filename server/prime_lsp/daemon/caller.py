@@ -17,7 +17,7 @@ class Caller:
     pid: int = 0
     cwd: Path = Path("/")
     folders: list[Path] = field(default_factory=list)
-    """Its directory, and those that an editor has open."""
+    """The projects for whose sessions it may supply an environment unasked."""
     environment: Environment = field(default_factory=Environment)
     worker_for: str | None = None
 

@@ -27,7 +27,7 @@ class SessionEnvironments:
         self._on_change = on_change
         self._index = index
         self._by_folder: dict[Path, Environment] = {}
-        """Of the latest client that connected from each."""
+        """Of the latest client that has each open, or that follows a session from there."""
         self._settled_at = anyio.current_time() + _RECONNECT_SECONDS
 
     def client_connected(self, caller: Caller) -> None:
@@ -48,10 +48,10 @@ class SessionEnvironments:
 
         `sent_from` is the directory that the prompt names, as an editor does after a `:cd`.
         """
-        folders = [*caller.folders, *([(caller.cwd / sent_from).resolve()] if sent_from else [])]
+        folders = [caller.cwd, *caller.folders, *([caller.cwd / sent_from] if sent_from else [])]
         before = self.by_root.get(root_id)
         cwd = Path(self._index.get(root_id).cwd)
-        if not any(_belongs_to_project(folder, cwd) for folder in folders):
+        if not any(_is_in_project(folder.resolve(), cwd) for folder in folders):
             yield
             return
         self._set(root_id, merged := self._merged(root_id, caller.environment))
@@ -82,16 +82,14 @@ class SessionEnvironments:
         return self._by_folder.get(cwd) or self._by_folder.get(_project(cwd))
 
     def _merged(self, root_id: str, given: Environment) -> Environment:
-        """Variables are added, so that an editor without a key does not take a shell's away.
-
-        Work under way keeps what it has: a steer from another shell must not alter its PATH.
-        """
+        """Work under way keeps what it has: a steer from another shell must not alter its PATH."""
         known = self._own(root_id)
         if known is None:
             return given
         if any(agent.state == "running" for agent in self._index.subtree(root_id)):
-            return Environment(env=given.env | known.env, process=known.process)
-        return Environment(env=known.env | given.env, process=given.process)
+            return known.model_copy(update={"env": given.env | known.env})
+        earlier = {name: value for name, value in known.for_models.items() if name not in given.env}
+        return Environment(env=given.env, earlier=earlier, process=given.process)
 
     def _set(self, root_id: str, environment: Environment) -> None:
         if environment != self.by_root.get(root_id):
@@ -99,9 +97,14 @@ class SessionEnvironments:
         self.by_root[root_id] = environment
 
 
-def _belongs_to_project(folder: Path, cwd: Path) -> bool:
-    """Whether a client in `folder` is in the project of a session in `cwd`, or above it."""
-    return cwd.is_relative_to(folder) or folder.is_relative_to(_project(cwd))
+def _is_in_project(folder: Path, cwd: Path) -> bool:
+    """A folder above does not count: a shell there may still hold another project's variables."""
+    if _project(folder) == _project(cwd):
+        return True
+    # Outside any repository, the project is the session's folder with all that is below it.
+    in_repository = any((above / ".git").exists() for above in (folder, *folder.parents))
+    holds_home = Path.home().resolve().is_relative_to(cwd)
+    return folder.is_relative_to(cwd) and not in_repository and not holds_home
 
 
 def _project(cwd: Path) -> Path:

@@ -131,7 +131,7 @@ class Server:
             raise Disconnected("The caller has gone.")
         caller.pid, caller.environment, caller.worker_for = hello.pid, given, root_id
         caller.cwd = Path(hello.cwd)
-        caller.folders = [Path(os.path.realpath(path)) for path in (hello.cwd, *hello.folders)]
+        caller.folders = [Path(os.path.realpath(path)) for path in hello.folders]
         if root_id:
             self._supervisor.register(caller, root_id, welcome, self._is_outdated(hello.build))
         else:

@@ -210,6 +210,8 @@ class Server:
         session, result = SessionParams(session_id=mirror.session_id), None
         params = chat_from(mirror.session_id, blocks)
         await mirror.flush()
+        # The editor has this session open, wherever it started this process.
+        params.cwd = agent.cwd if (agent := mirror.agents.get(mirror.session_id)) else None
         mirror.finished.add(params.message_id or "")
         signs_before = mirror.signs_of_work
         sent = await self._daemon.call(CHAT, params)

@@ -28,7 +28,7 @@ class Hello(Environment):
     pid: int
     cwd: str
     folders: list[str] = Field(default_factory=list)
-    """Those that an editor has open."""
+    """Those that an editor has open; or the directory of a client that follows a session."""
     worker_for: str | None = None
     """The root session, when the caller is its worker."""
     build: Build | None = None

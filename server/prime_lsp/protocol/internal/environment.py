@@ -27,9 +27,16 @@ class ProcessSettings(Model):
 
 class Environment(Model):
     env: dict[str, str] = Field(default_factory=dict)
+    earlier: dict[str, str] = Field(default_factory=dict)
+    """Variables that only earlier prompts had. They serve to reach models; cells never get them."""
     process: ProcessSettings = Field(default_factory=ProcessSettings)
     from_login_shell: bool = False
     """The session's own variables are not known, and these stand in for them."""
+
+    @property
+    def for_models(self) -> dict[str, str]:
+        """So that an editor without a key does not take a shell's away."""
+        return self.earlier | self.env
 
 
 class Environments(Model):

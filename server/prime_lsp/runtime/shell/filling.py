@@ -15,7 +15,10 @@ _FIELD = re.compile(r"\{(?![\s{])([^{}]+)\}")
 # What comes before the braces of `${x}`, `{{x}}`, and git's `@{u}` and `HEAD^{tree}`.
 _NOT_OURS = re.compile(r"(?<=[$@{])|(?<=[\w}]\^)")
 _ESCAPE = r"\\."
-_INERT_IN_QUOTES = re.compile(rf"{_ESCAPE}|\$\{{(?:[^{{}}]|\{{[^{{}}]*\}})*\}}", re.DOTALL)
+_F_STRING = r"""\bf'[^'"$`]*'"""  # As in `python -c "print(f'{i}')"`.
+_INERT_IN_QUOTES = re.compile(
+    rf"{_ESCAPE}|{_F_STRING}|\$\{{(?:[^{{}}]|\{{[^{{}}]*\}})*\}}", re.DOTALL
+)
 _INERT = re.compile(
     rf"{_INERT_IN_QUOTES.pattern}|\$'(?:{_ESCAPE}|[^'\\])*'|'[^']*'|(?<![^\s;&|(])#[^\n]*",
     re.DOTALL,

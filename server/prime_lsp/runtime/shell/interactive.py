@@ -10,6 +10,7 @@ import asyncio
 import importlib
 import inspect
 import pkgutil
+import re
 import shlex
 import shutil
 import subprocess
@@ -17,6 +18,7 @@ import sys
 import tempfile
 import traceback
 from collections.abc import Mapping
+from tokenize import TokenInfo
 from typing import Any
 
 from IPython.core.alias import Alias
@@ -25,6 +27,7 @@ from IPython.core.displayhook import DisplayHook
 from IPython.core.displaypub import DisplayPublisher
 from IPython.core.error import UsageError
 from IPython.core.formatters import DisplayFormatter
+from IPython.core.inputtransformer2 import HelpEnd
 from IPython.core.interactiveshell import InteractiveShell
 from IPython.core.magic import no_var_expand
 from IPython.core.magics.osm import OSMagics
@@ -36,6 +39,18 @@ from prime_lsp.runtime import api
 from prime_lsp.runtime.shell import images, tracebacks
 from prime_lsp.runtime.shell.filling import fill
 from prime_lsp.runtime.snapshots import snapshot
+
+_HERE_DOCUMENT = re.compile(r"""(?<!<)<<-?\s*(['"]?)[A-Za-z_]\w*\1\s*(?:$|>)""")
+
+
+class _HelpUnlessShell(HelpEnd):
+    """`name?` asks for help, but a `?` at the end of a shell line is the shell's."""
+
+    @classmethod
+    def find(cls, tokens_by_line: list[list[TokenInfo]]) -> HelpEnd | None:
+        python = [line for line in tokens_by_line if all(token.string != "!" for token in line)]
+        found: HelpEnd | None = super().find(python)
+        return found
 
 
 class _Result(DisplayHook):
@@ -109,6 +124,9 @@ class Shell(InteractiveShell):
 
     def system(self, cmd: str) -> None:
         """`!command`. As in a shell, a failure does not stop the lines after it."""
+        if "\n" not in cmd and _HERE_DOCUMENT.search(cmd):
+            # bash would get an empty document, and the lines that follow would run as Python.
+            raise UsageError("A `!` command is one line; put a here-document in a `%%bash` cell.")
         status = subprocess.call([_bash(), "-c", self._filled(cmd, "Ran")])
         self.user_ns["_exit_code"] = status
         if status:
@@ -216,6 +234,8 @@ def create_shell(ipython_dir: str) -> Shell:
     shell.display_formatter.active_types = ["text/plain", "text/markdown", *images.MIME_TYPES]
     shell.db = {}  # On disk, the directory history of `%cd` would be outside the sandbox.
     shell.input_transformer_manager.cleanup_transforms.append(_cell_magic_first)
+    transformers = shell.input_transformer_manager.token_transformers
+    transformers[transformers.index(HelpEnd)] = _HelpUnlessShell
     sys.breakpointhook = _no_debugger
     shell.set_hook("show_in_pager", lambda _, data, **__: _page(shell, data))
     for name in ("bash", "sh"):

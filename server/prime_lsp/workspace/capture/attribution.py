@@ -9,6 +9,15 @@ from typing import NamedTuple
 from prime_lsp.protocol.internal.capture import CellParams
 
 _WORD = re.compile(r"[\w.+@-]+")
+_REWRITES_ITS_FILES = re.compile(
+    r"""\b(?:sed|perl)\b.*[\s'"]-[a-zA-Z]*i | --(?:in-place|fix|write)\b
+    | (?<![\w.-])
+      (?:cp|mv|rm|tee|patch|truncate|black|isort|\w*fmt|(?:\w+-)?format|checkout|restore)
+      (?![\w./-])
+    """,
+    re.VERBOSE,
+)
+_QUOTED = re.compile(r"'[^'\n]*'|\"[^\"\n]*\"")
 _MOST_JOURNAL_BYTES = 64_000_000
 
 
@@ -25,6 +34,7 @@ class Suspect:
         self._has_ended = False
         self._offset = 0
         self._paths: set[str] = set()
+        self._commands = [cell.code]
         self._unsplit = [cell.code]
         self._words: set[str] = set()
 
@@ -45,6 +55,7 @@ class Suspect:
         for kind, text in ((item[:1], os.fsdecode(item[1:])) for item in items):
             if kind == b"x":
                 self.started_program = True
+                self._commands.append(text)
                 self._unsplit.append(text)
             else:
                 # Opening a link writes its target; removing or moving it does not.
@@ -60,6 +71,23 @@ class Suspect:
         while self._unsplit:
             self._words.update(_WORD.findall(self._unsplit.pop()))
         return os.path.basename(path) in self._words
+
+    def rewrites(self, path: str) -> bool:
+        """Whether a command redirects into this file, or gives it to a program that rewrites files.
+
+        Naming it is not enough: the user may well save the test file that `pytest` is running.
+        """
+        name = os.path.basename(path)
+        redirected = re.compile(rf""">\s*['"]?[^\s;&|]*(?<![\w.+@-]){re.escape(name)}(?![\w.])""")
+        for text in (text for text in self._commands if name in text):
+            # A `|` or `;` inside a quoted script separates nothing.
+            text = _QUOTED.sub(lambda quoted: quoted[0] if name in quoted[0] else "''", text)
+            for command in re.split(r"[;&|\n]", text):
+                if name in _WORD.findall(command) and (
+                    redirected.search(command) or _REWRITES_ITS_FILES.search(command)
+                ):
+                    return True
+        return False
 
 
 class Verdict(NamedTuple):

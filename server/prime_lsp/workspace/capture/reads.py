@@ -164,7 +164,7 @@ class Reads:
         if not suspect.started_program:
             return 0
         # An editor reports the user's saves, so a program need not name a file that is open.
-        return 2 if suspect.mentions(str(path)) else int(bool(self._files.buffers.of(path)))
+        return 2 if suspect.rewrites(str(path)) else int(bool(self._files.buffers.of(path)))
 
     def _changed_by_another(self, session_id: str, seen: Seen, disk: str) -> None:
         if disk == seen.content:  # The user saved the very text that was read.
