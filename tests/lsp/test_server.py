@@ -118,12 +118,17 @@ def test_a_killed_editor_stops_nothing_and_the_next_one_sees_it_all(warm, model)
     assert following.open("a.txt").text == "new\n"
 
 
-def test_after_a_daemon_crash_the_editor_is_told_to_attach_again(prime, model):
+def test_after_a_daemon_crash_each_subscription_gets_a_new_snapshot(prime, model):
     model.script("One.", "Two.")
     session = prime.client.ask("Hello")["sessionId"]
+    prime.client("prime.agents")
     os.kill(prime.status()["daemon"]["pid"], signal.SIGKILL)
-    prime.client.event(lambda event: (event["type"], event["sessionId"]) == ("reset", session))
-    assert prime.client.ask("Again", session)["answer"] == "Two."
+    reset = prime.client.event(lambda e: (e["type"], e["sessionId"]) == ("reset", session))
+    assert [entry["text"] for entry in reset["snapshot"]["entries"]] == ["Hello", "One."]
+    rows = next(event for event in prime.client.events if event["type"] == "reset")["agents"]
+    assert [row["sessionId"] for row in rows] == [session]
+    assert prime.ask("-r", session, "Again") == "Two."
+    prime.client.event(lambda event: event.get("entry", {}).get("text") == "Two.")
 
 
 def test_an_editor_that_stops_reading_slows_no_agent_and_is_told_to_start_afresh(warm, model):
@@ -135,5 +140,5 @@ def test_an_editor_that_stops_reading_slows_no_agent_and_is_told_to_start_afresh
     with editor.not_reading():
         for _ in range(4):
             assert warm.client.ask("More", session)["outcome"] == "done"
-    editor.event(lambda event: event["type"] == "reset")
-    assert len(editor.entries(session, "assistant")) == 5
+    entries = editor.event(lambda event: event["type"] == "reset")["snapshot"]["entries"]
+    assert [entry["kind"] for entry in entries] == ["user", "assistant"] * 5

@@ -47,7 +47,7 @@ class LspClient:
         return self.begin(command, **argument).result(PATIENCE)
 
     def begin(self, command, /, **argument):
-        """A future, for a command that takes its time."""
+        """A future, for a command that takes its time. Once done, it has `events_before`."""
         return self._ask("workspace/executeCommand", {"command": command, "arguments": [argument]})
 
     def chat(self, text, session=None, **options):
@@ -119,6 +119,7 @@ class LspClient:
     def _take(self, message):
         if "method" not in message:
             answer = self._waiting.pop(message["id"])
+            answer.events_before = len(self.events)
             if "error" in message:
                 answer.set_exception(LspError(message["error"]["message"]))
             else:

@@ -548,6 +548,10 @@ export interface Snapshot {
    */
   ancestors: AgentInfo[];
   children: AgentInfo[];
+  /**
+   * The children's descendants, depth first.
+   */
+  deeper: AgentInfo[];
   hasMore: boolean;
   seq: number;
 }
@@ -595,6 +599,31 @@ export interface AgentInfo {
   sessionId: string;
   name: string;
   state: "running" | "idle" | "inactive";
+  /**
+   * What the agent itself is doing: the first of these that applies.
+   */
+  phase:
+    | "needs_approval"
+    | "running"
+    | "waiting"
+    | "archived"
+    | "failed"
+    | "limit"
+    | "stopped"
+    | "idle"
+    | "inactive";
+  /**
+   * The phase in a few words, on one line. For a running agent, its activity. Never trusted.
+   */
+  label: string;
+  /**
+   * How many agents wait for the user, of this one and its descendants.
+   */
+  needsUser: number;
+  /**
+   * How many of its descendants are running, those that wait for the user included.
+   */
+  runningBelow: number;
   parentId: string | null;
   rootId: string;
   childCount: number;
@@ -659,6 +688,10 @@ export interface AgentsParams {
    * Include archived sessions.
    */
   archived?: boolean;
+  /**
+   * Follow each agent with all its descendants, depth first.
+   */
+  descendants?: boolean;
 }
 export interface Agents {
   /**
@@ -1175,7 +1208,7 @@ export interface AgentEvent {
   agent: AgentInfo;
 }
 /**
- * The client's copy is stale. Attach again, or list again if `sessionId` is empty.
+ * Replace the session's copy with `snapshot`, or, if `sessionId` is empty, all rows.
  */
 export interface ResetEvent {
   sessionId: string;
@@ -1184,6 +1217,14 @@ export interface ResetEvent {
    */
   seq: number;
   type: "reset";
+  /**
+   * What `prime.attach` would return. Null if `sessionId` is empty or the log cannot be read.
+   */
+  snapshot: Snapshot | null;
+  /**
+   * If `sessionId` is empty: the rows that the client's `prime.agents` calls would now return.
+   */
+  agents: AgentInfo[] | null;
 }
 /**
  * Ask again for this topic, if it is on show. Every client gets it.

@@ -73,8 +73,9 @@ class Feed:
         self._publish(ResetEvent(session_id=self._id))
 
     def repeat(self) -> None:
-        """Tell a new daemon what the last one knew."""
+        """Tell a new daemon what the last one knew. What was logged in between had no event."""
         self.changed_now()
+        self._publish(ResetEvent(session_id=self._id))
         if self.live:
             self.begin(self.live)
 

@@ -29,7 +29,10 @@ logger = logging.getLogger(__name__)
 
 
 class Connection:
-    """Handlers start in the order that messages came, and finish even if the peer has gone."""
+    """Handlers start in the order that messages came, and finish even if the peer has gone.
+
+    Answers and events keep their order: a caller runs until its next wait before the next event.
+    """
 
     def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         self._reader = reader
@@ -90,6 +93,7 @@ class Connection:
                     tasks.start_soon(self._answer, dispatch, message)
                 elif (answer := self._waiting.get(message["id"])) and not answer.done():
                     answer.set_result(message)
+                    await asyncio.sleep(0)
         finally:
             self._writer.transport.abort()
             for answer in self._waiting.values():

@@ -23,15 +23,18 @@ from prime_lsp.protocol.internal.daemon import (
     HAND_OVER,
     HELLO,
     LEAVING,
+    RESUBSCRIBE,
     SHUTDOWN,
     TAKE_OVER,
     Build,
     Hello,
     Leaving,
+    Subscribed,
     Welcome,
 )
 from prime_lsp.protocol.internal.environment import Environment, Environments, ProcessSettings
-from prime_lsp.protocol.public.events import Event, ResetEvent, read_event
+from prime_lsp.protocol.public.agents import AgentsParams
+from prime_lsp.protocol.public.events import AttachParams, Event, read_event
 from prime_lsp.settings.errors import SettingsError
 from prime_lsp.settings.paths import Paths
 from prime_lsp.settings.process import current
@@ -80,7 +83,7 @@ class DaemonClient(anyio.AsyncContextManagerMixin):
         self._connecting = anyio.Lock(fast_acquire=True)
         self._left_on_purpose = False
         self._start_after = 0.0
-        self._followed: set[str] = set()
+        self._subscribed = Subscribed()
         self._tasks: TaskGroup
         self.serve(LEAVING, self._leaving)
 
@@ -142,19 +145,27 @@ class DaemonClient(anyio.AsyncContextManagerMixin):
         if self._connection:
             await self._connection.drained()
 
+    async def resubscribe(self) -> None:
+        """Return once each subscription has had a `reset`, or will have at the next connection."""
+        if self._connection:
+            with suppress(PrimeError):
+                await self._connection.call(RESUBSCRIBE, Subscribed())
+
     async def _call_once(self, command: Command[P, R], params: P) -> R:
         return self._follow(command, params, await (await self.connect()).call(command, params))
 
     def _follow(self, command: Command[P, R], params: P, result: R) -> R:
         """Note which events the call has asked for, since a new daemon will not know."""
-        if command.name in ("prime.attach", "prime.chat", "prime.new"):
-            # A slash command such as `/help` has no session.
-            if session_id := getattr(result, "session_id", None) or params.wire().get("sessionId"):
-                self._followed.add(session_id)
+        if isinstance(params, AttachParams):
+            self._subscribed.add_session(params.session_id, None if params.before else params.limit)
+        elif isinstance(params, AgentsParams):
+            self._subscribed.add_list(params)
         elif command.name == "prime.detach":
-            self._followed.discard(params.wire()["sessionId"])
-        elif command.name == "prime.agents":
-            self._followed.add("")
+            self._subscribed.sessions.pop(params.wire()["sessionId"], None)
+        elif command.name in ("prime.chat", "prime.new") and (
+            session_id := getattr(result, "session_id", None)  # `/help` has none.
+        ):
+            self._subscribed.add_session(session_id)
         return result
 
     async def _connect(self, start: bool) -> Connection:
@@ -164,8 +175,8 @@ class DaemonClient(anyio.AsyncContextManagerMixin):
                 self._left_on_purpose = False
                 for callback in self.on_connect:
                     callback()
-                for session_id in self._followed:
-                    self._emit(ResetEvent(session_id=session_id))
+                if self._subscribed.sessions or self._subscribed.lists:
+                    self._connection.notify(RESUBSCRIBE, self._subscribed)
             return self._connection
 
     async def _reach(self, start: bool) -> Connection:
@@ -198,7 +209,7 @@ class DaemonClient(anyio.AsyncContextManagerMixin):
             token=self.paths.token_file.read_text(),
             pid=os.getpid(),
             cwd=str(self.cwd),
-            folders=list(map(str, self.folders or [self.cwd] * any(self._followed))),
+            folders=list(map(str, self.folders or [self.cwd] * bool(self._subscribed.sessions))),
             worker_for=self._worker_for,
             build=self.build,
         )
@@ -253,8 +264,4 @@ class DaemonClient(anyio.AsyncContextManagerMixin):
 
     def _received(self, event: Any) -> None:
         if self._on_event:
-            self._emit(read_event(event))
-
-    def _emit(self, event: Event) -> None:
-        if self._on_event:
-            self._on_event(event)
+            self._on_event(read_event(event))

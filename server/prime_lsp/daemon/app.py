@@ -153,7 +153,10 @@ def _build(
     in_worker(unattended.HEARTBEAT)
     in_worker(unattended.AUTONOMOUS)
 
-    # The rest are internal. From the command line:
+    # The rest are internal. From every client:
+    in_daemon(daemon.RESUBSCRIBE, sessions.resubscribe)
+
+    # From the command line:
     in_daemon(daemon.STATUS, processes.status)
     in_daemon(daemon.SHUTDOWN, processes.shutdown)
     in_daemon(daemon.HAND_OVER, processes.hand_over)

@@ -11,10 +11,12 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
+from pathlib import Path
 
+from prime_lsp.daemon.phases import phase_and_label
 from prime_lsp.protocol.base import timestamp
 from prime_lsp.protocol.errors import PrimeError
-from prime_lsp.protocol.public.agents import AgentInfo, Totals
+from prime_lsp.protocol.public.agents import AgentInfo, AgentsParams, Totals
 from prime_lsp.sessions.paging import opening
 from prime_lsp.settings.paths import Paths
 
@@ -78,6 +80,24 @@ class SessionIndex:
             found.extend(self.children(info.session_id))
         return found
 
+    def listing(self, params: AgentsParams) -> list[AgentInfo]:
+        self.scan()
+        if params.parent_id is None:
+            level = sorted(self.children(None), key=lambda a: a.last_activity, reverse=True)
+        else:
+            level = self.children(self.get(params.parent_id).session_id)
+        if params.cwd is not None:
+            below = f"{Path(params.cwd).resolve()}/".replace("//", "/")
+            level = [info for info in level if f"{info.cwd}/".startswith(below)]
+        found, pending = [], level[::-1]
+        while pending:
+            info = pending.pop()
+            if params.archived or not info.archived:
+                found.append(info)
+                if params.descendants and info.session_id != params.parent_id:
+                    pending += self.children(info.session_id)[::-1]
+        return found
+
     def ancestors(self, info: AgentInfo) -> list[AgentInfo]:
         """From its parent up to the root."""
         found: list[AgentInfo] = []
@@ -91,7 +111,7 @@ class SessionIndex:
         known = self._agents.get(info.session_id)
         self._remember(info)
         changed = [info]
-        if not known or (known.usage, known.archived) != (info.usage, info.archived):
+        if not known or _summed(known) != _summed(info):
             changed += self.ancestors(info)
         for member in changed:
             self._sum_up(member)
@@ -108,7 +128,10 @@ class SessionIndex:
         names = os.listdir(self._paths.sessions)
         present = {name.removesuffix(".jsonl") for name in names if name.endswith(".jsonl")}
         for session_id in self._agents.keys() - present:
-            del self._children[self._agents.pop(session_id).parent_id][session_id]
+            gone = self._agents.pop(session_id)
+            del self._children[gone.parent_id][session_id]
+            for member in self.ancestors(gone):
+                self._sum_up(member)
             with suppress(sqlite3.Error):
                 self._database.execute("DELETE FROM agents WHERE id = ?", [session_id])
         found = [info for new in present - self._agents.keys() if (info := self._read(new))]
@@ -119,12 +142,17 @@ class SessionIndex:
                 self._sum_up(member)
         self._store(found)
 
-    def catch_up(self) -> None:
-        """Take in the turns that began unheard, while no daemon ran or just before a crash."""
+    def catch_up(self) -> list[AgentInfo]:
+        """Take in the turns that began unheard, while no daemon ran or just before a crash.
+
+        Returns the rows that have changed.
+        """
         self.scan()
+        changed = []
         for session_id in os.listdir(self._paths.open_turns):
-            if info := self._agents.get(session_id):
-                info.state = "running"
+            if (info := self._agents.get(session_id)) and info.state != "running":
+                changed += self.put(info.model_copy(update={"state": "running"}))
+        return changed
 
     def _open(self, file: str) -> None:
         self._database = sqlite3.connect(file)
@@ -135,9 +163,12 @@ class SessionIndex:
         for (row,) in self._database.execute("SELECT info FROM agents ORDER BY rowid"):
             info = AgentInfo.model_validate_json(row)
             if info.state == "idle":
-                info.state = "inactive"
+                info.state, info.approval = "inactive", None
             self._remember(info)
-        for info in reversed(self._agents.values()):
+        parents_first = self.children(None)
+        for info in parents_first:
+            parents_first += self.children(info.session_id)
+        for info in reversed(parents_first):
             if self._children[info.session_id]:
                 self._sum_up(info)
 
@@ -161,6 +192,8 @@ class SessionIndex:
         )
 
     def _remember(self, info: AgentInfo) -> None:
+        info.phase, info.label = phase_and_label(info)
+        info.needs_user, info.running_below = int(info.approval is not None), 0
         self._agents[info.session_id] = info
         self._children[info.parent_id][info.session_id] = None
 
@@ -168,6 +201,8 @@ class SessionIndex:
         children = self.children(info.session_id)
         info.child_count = sum(not child.archived for child in children)
         info.tree_usage = Totals.sum([info.usage, *(child.tree_usage for child in children)])
+        info.needs_user = (info.approval is not None) + sum(c.needs_user for c in children)
+        info.running_below = sum((c.state == "running") + c.running_below for c in children)
 
     def _store(self, agents: list[AgentInfo]) -> None:
         try:
@@ -178,3 +213,8 @@ class SessionIndex:
                 )
         except sqlite3.Error as error:
             logger.warning("The session index was not saved: %s", error)
+
+
+def _summed(info: AgentInfo) -> tuple[object, ...]:
+    """What its ancestors' rows depend on."""
+    return info.usage, info.archived, info.state == "running", info.approval is None

@@ -99,7 +99,7 @@ class Supervisor:
 
     def resume_interrupted(self) -> None:
         """Go on with the turns that were running when the last daemon ended."""
-        self._index.catch_up()
+        self._subscriptions.catch_up()
         for root_id in {info.root_id for info in self._index if info.state == "running"}:
             self._tasks.start_soon(self._restart, root_id)
 
@@ -107,7 +107,7 @@ class Supervisor:
         self._workers[root_id] = worker = _Worker(caller)
         if caller.environment.env and welcome.environment != caller.environment:
             self.send_environment(root_id, welcome.environment)
-        self._index.catch_up()
+        self._subscriptions.catch_up()
         welcome.members = self._index.subtree(root_id)
         if len(self._crashes[root_id]) > MAX_RESTARTS:
             welcome.give_up = (
@@ -200,7 +200,7 @@ class Supervisor:
 
     def _settle(self, root_id: str, keep_running: bool) -> bool:
         """Show the tree as having no worker. True if any of it was running."""
-        self._index.catch_up()
+        self._subscriptions.catch_up()
         members = [info for info in self._index if info.root_id == root_id]
         running = [info for info in members if info.state == "running"]
         for info in running:

@@ -1,7 +1,6 @@
 """Listing and reading agents, none of which wakes one."""
 
 from dataclasses import dataclass
-from pathlib import Path
 
 from prime_lsp.daemon.caller import Caller
 from prime_lsp.daemon.session_index import SessionIndex
@@ -9,6 +8,7 @@ from prime_lsp.daemon.subscriptions import Subscriptions
 from prime_lsp.daemon.supervisor import Supervisor
 from prime_lsp.protocol.base import Done, Nothing, SessionParams
 from prime_lsp.protocol.command import Command
+from prime_lsp.protocol.internal.daemon import Subscribed
 from prime_lsp.protocol.public import agents
 from prime_lsp.protocol.public.agents import AgentInfo, Agents, AgentsParams
 from prime_lsp.protocol.public.events import AttachParams, Snapshot
@@ -21,25 +21,17 @@ class AgentsService:
     _supervisor: Supervisor
 
     async def list_level(self, params: AgentsParams, caller: Caller) -> Agents:
-        index = self._index
-        index.scan()
-        if params.parent_id is None:
-            found = sorted(index.children(None), key=lambda a: a.last_activity, reverse=True)
-        else:
-            found = index.children(index.get(params.parent_id).session_id)
-        if params.cwd is not None:
-            below = f"{Path(params.cwd).resolve()}/".replace("//", "/")
-            found = [info for info in found if f"{info.cwd}/".startswith(below)]
-        self._subscriptions.follow_agents(caller)
-        return Agents(agents=[info for info in found if params.archived or not info.archived])
+        return Agents(agents=self._subscriptions.list_agents(caller, params))
 
     async def describe(self, params: SessionParams, caller: Caller) -> AgentInfo:
         return self._index.find(params.session_id)
 
     async def attach(self, params: AttachParams, caller: Caller) -> Snapshot:
-        snapshot = self._subscriptions.snapshot(params)
-        self._subscriptions.attach(caller, params.session_id)
-        return snapshot
+        return self._subscriptions.snapshot(caller, params)
+
+    async def resubscribe(self, params: Subscribed, caller: Caller) -> Nothing:
+        self._subscriptions.resubscribe(caller, params)
+        return Nothing()
 
     async def detach(self, params: SessionParams, caller: Caller) -> Nothing:
         self._subscriptions.detach(caller, self._index.get(params.session_id).session_id)

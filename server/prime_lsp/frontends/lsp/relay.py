@@ -1,38 +1,52 @@
-"""Sends events on to the editor. One that falls behind is told to start afresh."""
+"""Sends events on to the editor. One that falls behind misses some, and then gets a `reset`."""
 
+import asyncio
 from collections import deque
+from typing import Literal
 
+from anyio.abc import TaskGroup
+
+from prime_lsp.client.daemon import DaemonClient
 from prime_lsp.frontends.lsp.editor import Editor
 from prime_lsp.frontends.lsp.stdio import Output
-from prime_lsp.protocol.public.events import (
-    EVENT_METHOD,
-    AgentEvent,
-    ChangedEvent,
-    Event,
-    ResetEvent,
-)
+from prime_lsp.protocol.public.events import EVENT_METHOD, ChangedEvent, Event, ResetEvent
 
 _MAX_UNREAD_BYTES = 2**20
 
 
 class Relay:
-    def __init__(self, editor: Editor, output: Output) -> None:
+    def __init__(
+        self, editor: Editor, output: Output, daemon: DaemonClient, tasks: TaskGroup
+    ) -> None:
         self._editor = editor
         self._output = output
+        self._daemon = daemon
         self._unread: deque[tuple[int, int]] = deque()
-        """Where each event ends in the output, and its size. Answers are not held against it."""
+        """Where each event ends in the output, and its size. Snapshots are not held against it."""
         self._unread_bytes = 0
-        self._owed: dict[tuple[str, str], Event] = {}
-        """What stands in for the dropped events."""
-        output.on_drained = self._catch_up
+        self._state: Literal["current", "lagging", "resetting"] = "current"
+        self._missed: dict[tuple[str, str], ChangedEvent] = {}
+        """No snapshot stands in for these."""
+        self._drained = asyncio.Event()
+        output.on_drained = self._drained.set
+        tasks.start_soon(self._reset_when_caught_up)
 
     def send(self, event: Event) -> None:
+        # pygls writes an answer one pass of the loop after its handler returns. Events take as
+        # long, so that both reach the editor in the daemon's order.
+        asyncio.get_running_loop().call_soon(self._send, event)
+
+    def _send(self, event: Event) -> None:
         while self._unread and self._unread[0][0] <= self._output.taken:
             self._unread_bytes -= self._unread.popleft()[1]
-        if self._owed or self._unread_bytes > _MAX_UNREAD_BYTES:
-            self._drop(event)
-        else:
+        if self._state == "current" and self._unread_bytes > _MAX_UNREAD_BYTES:
+            self._state = "lagging"
+        if isinstance(event, ResetEvent) and self._state != "lagging":
+            self._editor.protocol.notify(EVENT_METHOD, event.wire())
+        elif self._state == "current":
             self._write(event)
+        elif isinstance(event, ChangedEvent):
+            self._missed[event.session_id, event.topic] = event
 
     def _write(self, event: Event) -> None:
         start = self._output.queued
@@ -41,20 +55,13 @@ class Relay:
         self._unread.append((start + size, size))
         self._unread_bytes += size
 
-    def _drop(self, event: Event) -> None:
-        """Events that replace their forerunners need only their latest; the rest need a reset."""
-        key: tuple[str, str]
-        if isinstance(event, ChangedEvent):
-            key = (event.session_id, event.topic)
-        elif isinstance(event, AgentEvent):
-            key = (event.session_id, event.agent.session_id)
-        else:
-            key = (event.session_id, "reset")
-            event = ResetEvent(session_id=event.session_id, seq=event.seq)
-        self._owed.pop(key, None)  # So that they go out in the order of `seq`.
-        self._owed[key] = event
-
-    def _catch_up(self) -> None:
-        owed, self._owed = self._owed, {}
-        for event in owed.values():
-            self._write(event)
+    async def _reset_when_caught_up(self) -> None:
+        while await self._drained.wait():
+            self._drained.clear()
+            if self._state == "lagging":
+                self._state = "resetting"
+                await self._daemon.resubscribe()
+                self._state = "current"
+                for event in self._missed.values():
+                    self._write(event)
+                self._missed.clear()

@@ -46,7 +46,7 @@ async def _serve() -> int:
     daemon = DaemonClient(Paths.find(), Path("/"), lambda event: server.on_event(event))
     try:
         async with daemon, anyio.create_task_group() as tasks:
-            server: Server = Server(editor, daemon, Relay(editor, output), tasks)
+            server: Server = Server(editor, daemon, Relay(editor, output, daemon, tasks), tasks)
             await run_async(editor.stopping, open_input(), editor.protocol)
             tasks.cancel_scope.cancel()
     finally:

@@ -7,8 +7,9 @@ from pydantic import Field
 from prime_lsp.protocol.base import Model, Nothing, SessionParams
 from prime_lsp.protocol.command import Command
 from prime_lsp.protocol.internal.environment import Environment, Environments
-from prime_lsp.protocol.public.agents import AgentInfo
+from prime_lsp.protocol.public.agents import AgentInfo, AgentsParams
 from prime_lsp.protocol.public.chat import Choices
+from prime_lsp.protocol.public.events import PAGE_ENTRIES
 from prime_lsp.protocol.stored.log import Queued
 
 
@@ -52,6 +53,22 @@ class Welcome(Model):
 class Leaving(Model):
     resume: bool = False
     """Leave turns unfinished, for the next daemon to go on with."""
+
+
+class Subscribed(Model):
+    """What a client has subscribed to."""
+
+    sessions: dict[str, int] = Field(default_factory=dict)
+    """The `limit` of each attached session's snapshot."""
+    lists: list[AgentsParams] = Field(default_factory=list)
+
+    def add_session(self, session_id: str, limit: int | None = None) -> None:
+        """Without a `limit`, the last one stays."""
+        self.sessions[session_id] = limit or self.sessions.get(session_id, PAGE_ENTRIES)
+
+    def add_list(self, params: AgentsParams) -> None:
+        if params not in self.lists:
+            self.lists.append(params)
 
 
 class DaemonProcess(Model):
@@ -102,6 +119,9 @@ HAND_OVER = Command(
 )
 TAKE_OVER = Command(
     "daemon.take_over", Environments, Nothing, "Take the environments that the last daemon had."
+)
+RESUBSCRIBE = Command(
+    "daemon.resubscribe", Subscribed, Nothing, "Subscribe to these, and send a `reset` for each."
 )
 RETIRE = Command("daemon.retire", Nothing, Nothing, "The calling worker has nothing loaded.")
 CHECK_KERNEL = Command("daemon.check_kernel", Nothing, Check, "Run a cell in a scratch kernel.")

@@ -19,6 +19,17 @@ from prime_lsp.protocol.stored.log import Outcome
 from prime_lsp.protocol.stored.messages import Usage
 
 AgentState = Literal["running", "idle", "inactive"]
+Phase = Literal[
+    "needs_approval",
+    "running",
+    "waiting",
+    "archived",
+    "failed",
+    "limit",
+    "stopped",
+    "idle",
+    "inactive",
+]
 
 
 class Totals(Model):
@@ -71,6 +82,14 @@ class AgentInfo(Model):
     session_id: str
     name: str
     state: AgentState = "inactive"
+    phase: Phase = "inactive"
+    """What the agent itself is doing: the first of these that applies."""
+    label: str = "inactive"
+    """The phase in a few words, on one line. For a running agent, its activity. Never trusted."""
+    needs_user: int = 0
+    """How many agents wait for the user, of this one and its descendants."""
+    running_below: int = 0
+    """How many of its descendants are running, those that wait for the user included."""
     parent_id: str | None = None
     root_id: str
     child_count: int = 0
@@ -99,6 +118,11 @@ class AgentInfo(Model):
     wake_at: str | None = None
     """When the daemon must load it, if it is inactive by then."""
 
+    @property
+    def is_busy(self) -> bool:
+        """It or a descendant is at work."""
+        return self.state == "running" or self.waiting or self.running_below > 0
+
 
 class AgentsParams(Model):
     parent_id: str | None = None
@@ -107,6 +131,8 @@ class AgentsParams(Model):
     """Only sessions of this directory and those below it."""
     archived: bool = False
     """Include archived sessions."""
+    descendants: bool = False
+    """Follow each agent with all its descendants, depth first."""
 
 
 class Agents(Model):
@@ -114,7 +140,7 @@ class Agents(Model):
     """Roots, the most recently active first; children, the oldest first."""
 
     def markdown(self) -> str:
-        rows = [f"- {a.name} ({a.state}, `{a.session_id}`)" for a in self.agents]
+        rows = [f"- {a.name} ({a.label}, `{a.session_id}`)" for a in self.agents]
         return "\n".join(rows) or "No sessions yet."
 
 

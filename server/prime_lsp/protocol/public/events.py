@@ -1,7 +1,6 @@
 """The transcript as clients draw it, and the events that keep it current.
 
-A client sends `prime.attach`, holds that session's events until the answer comes, and then
-applies those whose `seq` is greater than the snapshot's.
+Snapshots and events come in one order, which docs/protocol.md describes.
 """
 
 from typing import Annotated, Literal
@@ -14,6 +13,7 @@ from prime_lsp.protocol.public.agents import AgentInfo, AgentState, Totals
 from prime_lsp.protocol.stored.messages import CellStatus, Image
 
 EVENT_METHOD = "prime/event"
+PAGE_ENTRIES = 100
 
 EntryKind = Literal[
     "user", "assistant", "toolResult", "message", "compaction", "branchSummary", "notice"
@@ -75,10 +75,33 @@ class AgentEvent(_Event):
     agent: AgentInfo
 
 
+class Snapshot(Model):
+    entries: list[Entry]
+    """Oldest first."""
+    state: AgentState
+    agent: AgentInfo
+    ancestors: list[AgentInfo]
+    """From the root down to the parent."""
+    children: list[AgentInfo]
+    deeper: list[AgentInfo]
+    """The children's descendants, depth first."""
+    has_more: bool
+    seq: int
+
+    @property
+    def subtree(self) -> list[AgentInfo]:
+        """The agent and its descendants, parents before their children."""
+        return [self.agent, *self.children, *self.deeper]
+
+
 class ResetEvent(_Event):
-    """The client's copy is stale. Attach again, or list again if `sessionId` is empty."""
+    """Replace the session's copy with `snapshot`, or, if `sessionId` is empty, all rows."""
 
     type: Literal["reset"] = "reset"
+    snapshot: Snapshot | None = None
+    """What `prime.attach` would return. Null if `sessionId` is empty or the log cannot be read."""
+    agents: list[AgentInfo] | None = None
+    """If `sessionId` is empty: the rows that the client's `prime.agents` calls would now return."""
 
 
 class ChangedEvent(_Event):
@@ -102,19 +125,7 @@ def read_event(wire: object) -> Event:
 class AttachParams(SessionParams):
     before: str | None = None
     """Give the page that ends just before this entry."""
-    limit: int = Field(default=100, ge=1, le=10_000)
-
-
-class Snapshot(Model):
-    entries: list[Entry]
-    """Oldest first."""
-    state: AgentState
-    agent: AgentInfo
-    ancestors: list[AgentInfo]
-    """From the root down to the parent."""
-    children: list[AgentInfo]
-    has_more: bool
-    seq: int
+    limit: int = Field(default=PAGE_ENTRIES, ge=1, le=10_000)
 
 
 ATTACH = Command(
