@@ -1,6 +1,7 @@
-"""The manual's Python runs in a kernel, as written."""
+"""The manual's Python runs as written: in a kernel, or for python.md as a script."""
 
 import json
+import subprocess
 import sys
 
 from support.manual import examples, pages_with
@@ -8,6 +9,7 @@ from support.model import cell
 from support.neovim import Neovim
 from support.packages import wheel
 from support.programs import REPOSITORY, program
+from support.waiting import PATIENCE
 
 
 def run(prime, page, *more, **options):
@@ -31,6 +33,22 @@ def test_changes(warm):
     [output] = run(warm, "changes.md")
     assert "+New\n" in output and "['CHANGELOG.md'] {}" in output
     assert (warm.project / "CHANGELOG.md").read_text() == "New\n"
+
+
+def test_python(warm):
+    warm.model.script(cell("await write('fixed', '')"), "Fixed.")
+    [script] = examples("python.md", "python")
+    done = subprocess.run(
+        [sys.executable, "-c", script],
+        cwd=warm.project,
+        env=warm.env,
+        capture_output=True,
+        text=True,
+        timeout=PATIENCE,
+    )
+    assert (done.returncode, done.stderr) == (0, "")
+    assert done.stdout.endswith("ok: await write('fixed', '')\ndone Fixed.\n")
+    assert (warm.project / "fixed").exists()
 
 
 def test_editor_api(warm):

@@ -75,7 +75,7 @@ class DaemonClient(anyio.AsyncContextManagerMixin):
         self.serve_others: Dispatch | None = None
         """Answers the daemon's requests for which `serve` was not called."""
         self.welcome: Welcome | None = None
-        self._on_event = on_event
+        self.on_event = [on_event] if on_event else []
         self.may_start = start
         self._worker_for = worker_for
         self._handlers: dict[str, tuple[type[Model], Callable[[Any], Awaitable[Model]]]] = {}
@@ -262,6 +262,8 @@ class DaemonClient(anyio.AsyncContextManagerMixin):
         params_type, handler = self._handlers[method]
         return await handler(params_type.model_validate(params))
 
-    def _received(self, event: Any) -> None:
-        if self._on_event:
-            self._on_event(read_event(event))
+    def _received(self, wire: Any) -> None:
+        if self.on_event:
+            event = read_event(wire)
+            for callback in self.on_event:
+                callback(event)

@@ -1,6 +1,6 @@
 """The phase and the label of an agent's row, which every front end shows as they are."""
 
-from prime_lsp.protocol.public.agents import AgentInfo, Phase
+from prime_lsp.protocol.public.agents import NEEDS_APPROVAL, AgentInfo, Phase
 
 _ENDINGS: dict[str | None, tuple[Phase, str]] = {
     "error": ("failed", "failed"),
@@ -11,7 +11,7 @@ _ENDINGS: dict[str | None, tuple[Phase, str]] = {
 
 def phase_and_label(agent: AgentInfo) -> tuple[Phase, str]:
     if agent.approval:
-        return "needs_approval", "needs approval"
+        return "needs_approval", NEEDS_APPROVAL
     if agent.state == "running":
         return "running", " ".join((agent.activity or "").split()) or "running"
     if agent.waiting:

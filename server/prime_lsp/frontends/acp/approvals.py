@@ -6,12 +6,10 @@ import anyio
 from anyio.abc import TaskGroup
 
 from acp import Client, RequestError, schema
-from prime_lsp.client.daemon import DaemonClient
+from prime_lsp.client.session import Prime, Session
 from prime_lsp.frontends.acp import updates
-from prime_lsp.protocol.base import SessionParams
 from prime_lsp.protocol.errors import PrimeError
-from prime_lsp.protocol.public.agents import ABORT, AgentInfo, Approval
-from prime_lsp.protocol.public.permissions import APPROVE, ApproveParams
+from prime_lsp.protocol.public.agents import AgentInfo, Approval
 
 _OPTIONS = [
     schema.PermissionOption(option_id="once", name="Run", kind="allow_once"),
@@ -23,9 +21,7 @@ _OPTIONS = [
 class Approvals:
     """Those of one ACP session, which stands for its subagents too."""
 
-    def __init__(
-        self, session_id: str, client: Client, daemon: DaemonClient, tasks: TaskGroup
-    ) -> None:
+    def __init__(self, session_id: str, client: Client, daemon: Prime, tasks: TaskGroup) -> None:
         self._session_id = session_id
         self._client = client
         self._daemon = daemon
@@ -53,13 +49,11 @@ class Approvals:
             choice = await self._ask(agent, approval)
             if choice is None:
                 # What waits beside the turn outlasts this, and is refused below.
-                await self._daemon.call(ABORT, SessionParams(session_id=self._session_id))
-            params = ApproveParams(
-                session_id=agent.session_id,
-                approval_id=approval.id,
-                decision="once" if choice == "once" else "turn" if choice == "turn" else "refuse",
+                await Session(self._daemon, self._session_id).abort()
+            await Session(self._daemon, agent.session_id).approve(
+                approval.id,
+                "once" if choice == "once" else "turn" if choice == "turn" else "refuse",
             )
-            await self._daemon.call(APPROVE, params)
 
     async def _ask(self, agent: AgentInfo, approval: Approval) -> str | None:
         """None if the user has cancelled the turn."""

@@ -8,21 +8,20 @@ from contextlib import suppress
 import anyio
 
 from acp import Client
-from prime_lsp.client.daemon import DaemonClient
+from prime_lsp.client.session import Prime, Session
 from prime_lsp.frontends.acp import updates
 from prime_lsp.frontends.acp.approvals import Approvals
 from prime_lsp.protocol.errors import PrimeError
-from prime_lsp.protocol.public.agents import AGENTS, AgentInfo, AgentsParams, Approval
+from prime_lsp.protocol.public.agents import AgentInfo, Approval
 from prime_lsp.protocol.public.changes import CHANGES, Change, ChangesParams
 from prime_lsp.protocol.public.events import (
-    ATTACH,
     AgentEvent,
-    AttachParams,
     DeltaEvent,
     Entry,
     EntryEvent,
     Event,
     ResetEvent,
+    Snapshot,
 )
 
 _PAGE = 500
@@ -31,8 +30,9 @@ _MOST_OWED = 1000
 
 class Mirror:
     def __init__(
-        self, session_id: str, client: Client, daemon: DaemonClient, approvals: Approvals
+        self, session_id: str, client: Client, daemon: Prime, approvals: Approvals
     ) -> None:
+        self.session = Session(daemon, session_id)
         self.session_id = session_id
         self.finished: set[str] = set()
         """The entries that the client has whole, its own prompts among them."""
@@ -49,23 +49,18 @@ class Mirror:
         self._live: Entry | None = None
         self._aside: Approval | None = None
         self._stale = True
-        self._held: list[Event] | None = None
-        """Events that come while a snapshot is on its way."""
+        self._missing_before: str | None = None
+        """The client may lack the entries before this one, which a snapshot began with."""
         self._sending = anyio.Lock()
         self._wanted = anyio.Event()
 
     def on_event(self, event: Event) -> None:
-        if self._held is not None:
-            self._held.append(event)
-        elif isinstance(event, AgentEvent):
-            known = {self.session_id, *self.agents, *self._owed_agents}
-            if not known & {event.session_id, event.agent.parent_id}:
-                return
-            self._owed_agents[event.session_id] = event.agent
-            if event.session_id == self.session_id and updates.is_working(event.agent):
-                self.signs_of_work += 1
-        elif event.session_id != self.session_id:
+        if not self.session.concerns(event):
             return
+        if isinstance(event, AgentEvent):
+            self._owe_agent(event.agent)
+        elif isinstance(event, ResetEvent) and event.snapshot:
+            self._start_from(event.snapshot)
         elif isinstance(event, ResetEvent) or len(self._owed) > _MOST_OWED:
             self._stale = True
         elif isinstance(event, EntryEvent):
@@ -94,7 +89,8 @@ class Mirror:
         """Return once the client has been sent all that has happened."""
         async with self._sending:
             if self._stale:
-                await self._attach()
+                self._start_from(await self.session.attach(_PAGE))
+            await self._page_back()
             entries, self._owed = [*self._owed.values()], {}
             agents, self._owed_agents = [*self._owed_agents.values()], {}
             wanted = any(entry.files for entry in entries) or any(map(self._has_ended, agents))
@@ -112,36 +108,28 @@ class Mirror:
         if entry.status == "running":
             self._live = entry
 
-    async def _attach(self) -> None:
-        """Page back as far as something that the client has."""
-        held: list[Event] = []
-        self._held, self._stale = held, False
-        try:
-            params = AttachParams(session_id=self.session_id, limit=_PAGE)
-            page = newest = await self._daemon.call(ATTACH, params)
-            entries = page.entries
-            while page.has_more and page.entries and page.entries[0].id not in self.finished:
-                params.before = page.entries[0].id
-                page = await self._daemon.call(ATTACH, params)
-                entries = page.entries + entries
-            below = [*newest.children]
-            for agent in below:
-                if agent.child_count:
-                    level = AgentsParams(parent_id=agent.session_id)
-                    below += (await self._daemon.call(AGENTS, level)).agents
-        except BaseException:
-            self._stale = True
-            raise
-        finally:
-            self._held = None
-        self._owed.clear()
-        for entry in entries:
-            if entry.id not in self.finished:
-                self._owe(entry)
-        self._owed_agents |= {agent.session_id: agent for agent in (newest.agent, *below)}
-        for event in held:
-            if isinstance(event, AgentEvent | ResetEvent) or event.seq > newest.seq:
-                self.on_event(event)
+    def _owe_agent(self, agent: AgentInfo) -> None:
+        self._owed_agents[agent.session_id] = agent
+        self.signs_of_work += agent.session_id == self.session_id and agent.is_busy
+
+    def _start_from(self, snapshot: Snapshot) -> None:
+        self._stale, self._owed = False, {}
+        self._owe_page(snapshot)
+        self._live = next((e for e in snapshot.entries if e.status == "running"), None)
+        for agent in snapshot.subtree:
+            self._owe_agent(agent)
+
+    def _owe_page(self, page: Snapshot) -> None:
+        self._owed = {e.id: e for e in page.entries if e.id not in self.finished} | self._owed
+        oldest = page.entries[0].id if page.has_more and page.entries else None
+        self._missing_before = None if oldest in self.finished else oldest
+
+    async def _page_back(self) -> None:
+        """As far as something that the client has."""
+        while before := self._missing_before:
+            page = await self.session.attach(_PAGE, before)
+            if before == self._missing_before:
+                self._owe_page(page)
 
     async def _changes(self) -> list[Change]:
         """Without them, a cell still has its output."""
@@ -193,9 +181,9 @@ class Mirror:
     def _has_ended(self, agent: AgentInfo) -> bool:
         """Whether it is a subagent with work behind it that the client has not heard of."""
         told = self.agents.get(agent.session_id)
-        rests = agent.session_id != self.session_id and not updates.is_working(agent)
-        return rests and (told is None or updates.is_working(told) or told.usage != agent.usage)
+        rests = agent.session_id != self.session_id and not agent.is_busy
+        return rests and (told is None or told.is_busy or told.usage != agent.usage)
 
 
 def _doing(agent: AgentInfo) -> tuple[bool, bool]:
-    return updates.is_working(agent), agent.approval is None
+    return agent.is_busy, agent.approval is None

@@ -13,7 +13,7 @@ from pydantic import ValidationError
 import acp
 from acp import RequestError, schema
 from prime_lsp import __version__
-from prime_lsp.client.daemon import DaemonClient
+from prime_lsp.client.session import Prime, Session, connect
 from prime_lsp.frontends.acp import updates
 from prime_lsp.frontends.acp.approvals import Approvals
 from prime_lsp.frontends.acp.mirror import Mirror
@@ -21,22 +21,16 @@ from prime_lsp.frontends.acp.prompts import chat_from
 from prime_lsp.protocol.base import Permissions, SessionParams
 from prime_lsp.protocol.errors import PrimeError, explain_invalid
 from prime_lsp.protocol.internal.daemon import LOAD
-from prime_lsp.protocol.public.agents import ABORT, AGENTS, AgentsParams
 from prime_lsp.protocol.public.chat import (
     CHAT,
     COMPLETE,
-    NEW,
-    WAIT,
     ChatResult,
     CompleteParams,
-    NewParams,
 )
-from prime_lsp.protocol.public.events import Event
 from prime_lsp.protocol.public.permissions import SET_PERMISSIONS, PermissionsParams
 from prime_lsp.protocol.public.unattended import RunResult
 from prime_lsp.settings.errors import SettingsError
 from prime_lsp.settings.loading import load_config
-from prime_lsp.settings.paths import Paths
 
 _INVALID_PARAMS, _FAILED = -32602, -32603
 _MODES: dict[Permissions, str] = {
@@ -49,9 +43,8 @@ _MODES: dict[Permissions, str] = {
 
 async def serve() -> None:
     """Speak ACP on stdio until the client leaves, which stops no agent."""
-    daemon = DaemonClient(Paths.find(), Path.cwd(), lambda event: server.on_event(event))
-    async with daemon, anyio.create_task_group() as tasks:
-        server: Server = Server(daemon, tasks)
+    async with connect() as daemon, anyio.create_task_group() as tasks:
+        server = Server(daemon, tasks)
         # The library answers "method not found" for the optional methods that are not here.
         await acp.run_agent(cast(acp.Agent, server))
         tasks.cancel_scope.cancel()
@@ -73,7 +66,7 @@ class Server:
 
     _client: acp.Client
 
-    def __init__(self, daemon: DaemonClient, tasks: TaskGroup) -> None:
+    def __init__(self, daemon: Prime, tasks: TaskGroup) -> None:
         self._daemon = daemon
         self._tasks = tasks
         self._mirrors: dict[str, Mirror] = {}
@@ -82,10 +75,6 @@ class Server:
 
     def on_connect(self, client: acp.Client) -> None:
         self._client = client
-
-    def on_event(self, event: Event) -> None:
-        for mirror in self._mirrors.values():
-            mirror.on_event(event)
 
     async def initialize(self, **_: Any) -> schema.InitializeResponse:
         return schema.InitializeResponse(
@@ -104,7 +93,7 @@ class Server:
         self, cwd: str, mcp_servers: Sequence[Any] | None = None, **_: Any
     ) -> schema.NewSessionResponse:
         with _as_acp_errors():
-            session_id = (await self._daemon.call(NEW, NewParams(cwd=cwd))).session_id
+            session_id = (await self._daemon.new(cwd)).id
             modes = self._modes(None, cwd)
         self._tasks.start_soon(self._introduce, self._mirror(session_id), mcp_servers or [])
         return schema.NewSessionResponse(session_id=session_id, modes=modes)
@@ -126,7 +115,7 @@ class Server:
 
     async def list_sessions(self, cwd: str | None = None, **_: Any) -> schema.ListSessionsResponse:
         with _as_acp_errors():
-            roots = (await self._daemon.call(AGENTS, AgentsParams(cwd=cwd))).agents
+            roots = await self._daemon.agents(cwd=cwd)
         return schema.ListSessionsResponse(
             sessions=[
                 schema.SessionInfo(
@@ -166,7 +155,7 @@ class Server:
         waits = [*self._prompts[session_id]]
         self._prompts[session_id].clear()
         with suppress(PrimeError):  # A notification has no answer.
-            await self._daemon.call(ABORT, SessionParams(session_id=session_id))
+            await Session(self._daemon, session_id).abort()
         # The session may not rest yet: a refinement goes on, or the next prompt has come.
         for wait in waits:
             wait.cancel()
@@ -175,6 +164,7 @@ class Server:
         if session_id not in self._mirrors:
             approvals = Approvals(session_id, self._client, self._daemon, self._tasks)
             self._mirrors[session_id] = Mirror(session_id, self._client, self._daemon, approvals)
+            self._daemon.on_event.append(self._mirrors[session_id].on_event)
             self._tasks.start_soon(self._mirrors[session_id].keep_current)
         return self._mirrors[session_id]
 
@@ -207,7 +197,7 @@ class Server:
         self, mirror: Mirror, blocks: Sequence[object], wait: anyio.CancelScope
     ) -> RunResult | None:
         """None if the wait is cancelled, and for a slash command that began no turn."""
-        session, result = SessionParams(session_id=mirror.session_id), None
+        session, result = mirror.session, None
         params = chat_from(mirror.session_id, blocks)
         await mirror.flush()
         # The editor has this session open, wherever it started this process.
@@ -216,11 +206,11 @@ class Server:
         signs_before = mirror.signs_of_work
         sent = await self._daemon.call(CHAT, params)
         if not self._prompts[mirror.session_id]:  # A cancel may have overtaken the prompt.
-            await self._daemon.call(ABORT, session)
+            await session.abort()
         if reply := _reply(sent, mirror.session_id):
             await mirror.send(updates.remark(reply))
         with wait:
-            result = await self._daemon.call(WAIT, session)
+            result = await session.wait()
         await mirror.flush()
         idle = params.text.startswith("/") and mirror.signs_of_work == signs_before
         return None if idle else result

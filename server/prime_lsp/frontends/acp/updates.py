@@ -79,7 +79,7 @@ def of_subagent(agent: AgentInfo, told: AgentInfo | None, files: Sequence[FileCh
         tool_call_id=agent.session_id,
         title=f"Subagent {agent.name}",
         kind="think",
-        status="in_progress" if is_working(agent) else status,
+        status="in_progress" if agent.is_busy else status,
         content=[*_diffs(files)],
         locations=_locations(files),
     )
@@ -94,10 +94,6 @@ def of_aside(approval: Approval, *, settled: bool) -> Update:
         status="completed" if settled else "pending",
     )
     return call if settled else _started(call)
-
-
-def is_working(agent: AgentInfo) -> bool:
-    return agent.state == "running" or agent.waiting
 
 
 def remark(text: str) -> Update:

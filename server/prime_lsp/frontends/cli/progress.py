@@ -16,15 +16,13 @@ class Progress:
 
     def __init__(self) -> None:
         self.streams_answer = sys.stdout.isatty()
-        self._running: dict[str, AgentInfo] = {}
+        self._agent: AgentInfo | None = None
         self._reply: Entry | None = None
         self._written = ""
 
     def show(self, event: Event) -> None:
         if isinstance(event, AgentEvent):
-            self._running[event.session_id] = event.agent
-            if event.agent.state != "running":
-                del self._running[event.session_id]
+            self._agent = event.agent
         elif isinstance(event, EntryEvent):
             self._entry(event.entry)
         elif isinstance(event, DeltaEvent) and self._reply and event.field == "text":
@@ -63,10 +61,11 @@ class Progress:
         _write(f"{_DIM}{printable(text)}{_PLAIN}\n")
 
     def _status(self) -> None:
-        running = list(self._running.values())
-        text = f"{running[0].activity or 'Working'}…" if running else ""
-        text += f" and {len(running) - 1} more at work" if running[1:] else ""
-        line = printable(" ".join(text.split()))[: shutil.get_terminal_size().columns - 2]
+        agent, text = self._agent, ""
+        if agent and agent.is_busy:
+            text = f"{agent.tree_label}…"
+            text += f" {agent.running_below} more at work" if agent.running_below else ""
+        line = printable(text)[: shutil.get_terminal_size().columns - 2]
         _write(f"{_ERASE_LINE}{_DIM}{line}{_PLAIN}")
 
 

@@ -7,13 +7,11 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from prime_lsp.client.daemon import DaemonClient
-from prime_lsp.frontends.cli import link
+from prime_lsp.client.session import Prime, connect
 from prime_lsp.frontends.cli.outcome import complain
 from prime_lsp.frontends.cli.request import may_be_local
 from prime_lsp.frontends.cli.run import Run
 from prime_lsp.protocol.errors import PrimeError
-from prime_lsp.protocol.public.agents import AGENTS, AgentsParams
 from prime_lsp.protocol.public.chat import ChatParams
 from prime_lsp.protocol.public.tree import IMPORT, ImportParams
 from prime_lsp.settings.errors import SettingsError
@@ -23,7 +21,7 @@ async def run(args: argparse.Namespace, fields: dict[str, Any], sent: socket.soc
     params = ChatParams.model_validate(fields)
     run = Run(as_json=args.mode == "json")
     try:
-        async with link.daemon(run.show) as client:
+        async with connect(run.show) as client:
             if sent is None:
                 params.session_id = await _chosen_session(client, args)
                 await _fetch_local_model(client, args.model)
@@ -37,10 +35,10 @@ async def run(args: argparse.Namespace, fields: dict[str, Any], sent: socket.soc
     return await run_tui(params)
 
 
-async def _chosen_session(client: DaemonClient, args: argparse.Namespace) -> str | None:
+async def _chosen_session(client: Prime, args: argparse.Namespace) -> str | None:
     if args.latest:
-        found = await client.call(AGENTS, AgentsParams(cwd=str(client.cwd)))
-        here = [agent for agent in found.agents if agent.cwd == str(client.cwd)]
+        found = await client.agents(cwd=str(client.cwd))
+        here = [agent for agent in found if agent.cwd == str(client.cwd)]
         if not here:
             raise PrimeError("This directory has no session to continue; leave out --continue.")
         return here[0].session_id
@@ -52,10 +50,10 @@ async def _chosen_session(client: DaemonClient, args: argparse.Namespace) -> str
         if imported.reply:
             complain(imported.reply)
         return imported.session_id
-    return (await link.find_session(client, args.resume)).session_id
+    return (await client.agent(args.resume)).session_id
 
 
-async def _fetch_local_model(client: DaemonClient, flag: str | None) -> None:
+async def _fetch_local_model(client: Prime, flag: str | None) -> None:
     if flag is None and may_be_local(client.paths, None):
         from prime_lsp.settings.loading import load_config
 

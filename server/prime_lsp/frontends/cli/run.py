@@ -6,19 +6,16 @@ import signal
 import socket
 import sys
 
-from prime_lsp.client.daemon import DaemonClient
+from prime_lsp.client.session import Prime, Session
 from prime_lsp.frontends.cli.outcome import FAILED, INTERRUPTED, LIMIT_REACHED, complain
 from prime_lsp.frontends.cli.progress import Progress
 from prime_lsp.protocol.base import SessionParams
 from prime_lsp.protocol.public.agents import ABORT
-from prime_lsp.protocol.public.chat import CHAT, WAIT, ChatParams
+from prime_lsp.protocol.public.chat import CHAT, ChatParams
 from prime_lsp.protocol.public.events import (
-    ATTACH,
     AgentEvent,
-    AttachParams,
     EntryEvent,
     Event,
-    ResetEvent,
 )
 from prime_lsp.protocol.public.unattended import RunResult
 from prime_lsp.text.terminal import printable
@@ -32,33 +29,35 @@ class Run:
         """The prompt is in a session's log."""
         self._as_json = as_json
         self._progress = Progress() if sys.stderr.isatty() and not as_json else None
-        self._client: DaemonClient | None = None
-        self._session_id: str | None = None
-        self._tree: set[str] = set()
+        self._client: Prime | None = None
+        self._session: Session | None = None
         self._turn_ran = False
 
     async def until_settled(
-        self, client: DaemonClient, params: ChatParams, sent_on: socket.socket | None
+        self, client: Prime, params: ChatParams, sent_on: socket.socket | None
     ) -> int:
         """With `sent_on`, the prompt has been sent on that connection already."""
-        self._client, self._session_id = client, params.session_id
+        self._client = client
+        if params.session_id:
+            self._session = Session(client, params.session_id)
         interrupted = asyncio.Event()
         asyncio.get_running_loop().add_signal_handler(signal.SIGINT, _once, interrupted)
         signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT])
         sent = await (
             client.take_over(sent_on, CHAT, params) if sent_on else client.call(CHAT, params)
         )
-        self.accepted, self._session_id = True, sent.session_id
+        self.accepted = True
+        if self._session is None or self._session.id != sent.session_id:
+            self._session = Session(client, sent.session_id)
         if sent.reply and not self._as_json:
             self._clear()
             print(printable(sent.reply), flush=True)
         if not sent.session_id:
             self._write_result({"outcome": "done", "answer": sent.reply or ""})
             return 0
-        session = SessionParams(session_id=sent.session_id)
-        aborting = asyncio.create_task(_abort_when(interrupted, client, session))
+        aborting = asyncio.create_task(_abort_when(interrupted, client, sent.session_id))
         try:
-            result = await client.call(WAIT, session)
+            result = await self._session.wait()
         finally:
             aborting.cancel()
         if params.text.startswith("/") and not self._turn_ran:
@@ -73,11 +72,11 @@ class Run:
         self._write_result({"outcome": "error", "reason": reason})
 
     def show(self, event: Event) -> None:
-        if self._client is None or not self._is_ours(event):
+        if self._client and self._session is None and isinstance(event, AgentEvent):
+            # A new session's events come before the answer that names it.
+            self._session = Session(self._client, event.session_id)
+        if self._session is None or not self._session.concerns(event):
             return
-        if isinstance(event, ResetEvent) and event.session_id:
-            # A new daemon does not know who was attached.
-            self._client.call_soon(ATTACH, AttachParams(session_id=event.session_id, limit=1))
         if isinstance(event, EntryEvent):
             self._turn_ran |= event.entry.kind in ("user", "assistant")
         elif isinstance(event, AgentEvent):
@@ -85,20 +84,11 @@ class Run:
         if self._as_json:
             print(json.dumps(event.wire()), flush=True)
         elif self._progress:
-            self._progress.show(event)
+            if event.session_id == self._session.id:
+                self._progress.show(event)
         elif isinstance(event, EntryEvent) and event.entry.kind == "notice":  # noqa: SIM102
             if event.entry.status == "ok":
                 complain(event.entry.text)
-
-    def _is_ours(self, event: Event) -> bool:
-        """Every client hears some events of other sessions, and more once it has listed them."""
-        if isinstance(event, AgentEvent):
-            self._session_id = self._session_id or event.session_id
-            if self._session_id in (event.session_id, event.agent.root_id) or (
-                event.agent.parent_id in self._tree
-            ):
-                self._tree.add(event.session_id)
-        return event.session_id in self._tree or event.session_id == self._session_id
 
     def _conclude(self, result: RunResult) -> None:
         self._clear()
@@ -119,9 +109,8 @@ class Run:
 
     def _write_result(self, fields: dict[str, object]) -> None:
         if self._as_json:
-            print(
-                json.dumps({"type": "result", "sessionId": self._session_id} | fields), flush=True
-            )
+            session_id = self._session.id if self._session else None
+            print(json.dumps({"type": "result", "sessionId": session_id} | fields), flush=True)
 
 
 def _once(interrupted: asyncio.Event) -> None:
@@ -130,6 +119,6 @@ def _once(interrupted: asyncio.Event) -> None:
     interrupted.set()
 
 
-async def _abort_when(event: asyncio.Event, client: DaemonClient, session: SessionParams) -> None:
+async def _abort_when(event: asyncio.Event, client: Prime, session_id: str) -> None:
     await event.wait()
-    client.call_soon(ABORT, session)
+    client.call_soon(ABORT, SessionParams(session_id=session_id))

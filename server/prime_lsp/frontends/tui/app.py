@@ -4,21 +4,19 @@ import asyncio
 import signal
 import sys
 import time
-from pathlib import Path
 
 from textual import events
 from textual.app import App, ComposeResult
 from textual.containers import Horizontal
 from textual.widgets import Static
 
-from prime_lsp.client.daemon import DaemonClient
+from prime_lsp.client.session import Prime, connect
 from prime_lsp.frontends.tui.drawing import ACCENT, MUTED, Line, behind, plain, row
 from prime_lsp.frontends.tui.ui import Ui
 from prime_lsp.frontends.tui.views.agents import AgentsView
 from prime_lsp.frontends.tui.widgets import Pane
 from prime_lsp.protocol.public.chat import ChatParams
 from prime_lsp.protocol.public.events import Event
-from prime_lsp.settings.paths import Paths
 from prime_lsp.text.terminal import printable
 
 _FRAME_SECONDS = 1 / 40
@@ -34,7 +32,7 @@ async def run_tui(params: ChatParams, agents_view: bool = False) -> int:
         if app.is_running:
             app.ui.hear(event)
 
-    async with DaemonClient(Paths.find(), Path.cwd(), hear) as client:
+    async with connect(hear) as client:
         app = PrimeApp(client, params, agents_view)
         asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, app.exit)
         try:
@@ -51,7 +49,7 @@ def _farewell(ui: Ui) -> None:
     for text in ui.unsent():
         print(f"Not sent:\n{printable(text)}\n", file=sys.stderr)
     if agent := ui.talk.agent:
-        state = "goes on" if ui.roster.is_busy(agent) else "is saved"
+        state = "goes on" if agent.is_busy else "is saved"
         print(f"The session {state}; `prime-lsp attach {agent.session_id[:8]}` returns to it.")
 
 
@@ -69,7 +67,7 @@ class PrimeApp(App[None], inherit_bindings=False):
     Box .text-area--cursor { color: ansi_default; background: ansi_default; text-style: reverse; }
     """
 
-    def __init__(self, client: DaemonClient, params: ChatParams, agents_view: bool) -> None:
+    def __init__(self, client: Prime, params: ChatParams, agents_view: bool) -> None:
         super().__init__()
         self.theme = "ansi-dark"
         self.ui = Ui(self, client, params)

@@ -3,7 +3,7 @@
 import re
 from contextlib import suppress
 
-from prime_lsp.client.daemon import DaemonClient
+from prime_lsp.client.session import Prime
 from prime_lsp.frontends.tui.drawing import ACCENT, MUTED, Line, row
 from prime_lsp.frontends.tui.widgets import Box
 from prime_lsp.protocol.errors import PrimeError
@@ -14,7 +14,7 @@ _ROWS = 6
 
 
 class Menu:
-    def __init__(self, client: DaemonClient, box: Box) -> None:
+    def __init__(self, client: Prime, box: Box) -> None:
         self._client = client
         self._box = box
         self._for: str | None = None

@@ -2,25 +2,24 @@
 
 import itertools
 
-from prime_lsp.client.daemon import DaemonClient
+from prime_lsp.client.session import Prime, Session
 from prime_lsp.frontends.tui.roster import Roster
 from prime_lsp.protocol.base import SessionParams, timestamp
 from prime_lsp.protocol.errors import PrimeError
 from prime_lsp.protocol.public.agents import AgentInfo
 from prime_lsp.protocol.public.events import (
-    ATTACH,
     DETACH,
-    AttachParams,
     DeltaEvent,
     Entry,
     EntryEvent,
+    Snapshot,
 )
 
 _NOTE = "note "
 
 
 class Conversation:
-    def __init__(self, client: DaemonClient, roster: Roster) -> None:
+    def __init__(self, client: Prime, roster: Roster) -> None:
         self.id: str | None = None
         self.entries: dict[str, Entry] = {}
         """Oldest first. One that changes is replaced, never altered."""
@@ -31,7 +30,6 @@ class Conversation:
         """Rises whenever another session, or none, comes on show."""
         self._client = client
         self._roster = roster
-        self._held: list[EntryEvent | DeltaEvent] = []
         self._notes = itertools.count()
 
     @property
@@ -44,16 +42,18 @@ class Conversation:
         return SessionParams(session_id=self.id)
 
     async def open(self, session_id: str) -> None:
-        """Also for the session on show, when its copy is stale. The latest call wins."""
-        held: list[EntryEvent | DeltaEvent] = []
-        self.opening, self._held, asked_at = session_id, held, self._roster.clock
+        """The latest call wins."""
+        self.opening = session_id
         try:
-            snapshot = await self._client.call(ATTACH, AttachParams(session_id=session_id))
+            snapshot = await Session(self._client, session_id).attach()
+            if self.opening == session_id:
+                self.show(snapshot)
         finally:
-            if self._held is held:
+            if self.opening == session_id:
                 self.opening = None
-        if self._held is not held:
-            return
+
+    def show(self, snapshot: Snapshot) -> None:
+        session_id = snapshot.agent.session_id
         entries = snapshot.entries
         if self.id == session_id:
             newest = entries[-1].timestamp if entries else ""
@@ -61,27 +61,22 @@ class Conversation:
             entries += [note for note in notes if note.timestamp >= newest]
         else:
             self.leave()
-        self._roster.learn([*snapshot.ancestors, snapshot.agent, *snapshot.children], asked_at)
+        self._roster.learn([*snapshot.ancestors, *snapshot.subtree])
         self.id, self.has_more = session_id, snapshot.has_more
         self.entries = {entry.id: entry for entry in entries}
-        for event in held:
-            if event.seq > snapshot.seq:
-                self.apply(event)
 
     def leave(self) -> None:
         """The session goes on."""
         if self.id:
             self._client.call_soon(DETACH, self.session())
         self.id, self.opening, self.has_more = None, None, False
-        self.entries, self._held = {}, []
+        self.entries = {}
         self.visit += 1
 
     def apply(self, event: EntryEvent | DeltaEvent) -> None:
-        if event.session_id == self.opening:
-            self._held.append(event)
-        elif event.session_id != self.id:
+        if event.session_id != self.id:
             return
-        elif isinstance(event, EntryEvent):
+        if isinstance(event, EntryEvent):
             self.entries[event.entry.id] = event.entry
         elif entry := self.entries.get(event.id):
             longer = getattr(entry, event.field) + event.text
@@ -91,7 +86,7 @@ class Conversation:
         entries = self.entries
         oldest = next((key for key in entries if not key.startswith(_NOTE)), None)
         if self.id and self.has_more and oldest:
-            page = await self._client.call(ATTACH, AttachParams(session_id=self.id, before=oldest))
+            page = await Session(self._client, self.id).attach(before=oldest)
             if self.entries is entries:
                 self.entries = {entry.id: entry for entry in page.entries} | entries
                 self.has_more = page.has_more

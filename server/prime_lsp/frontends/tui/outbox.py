@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import AsyncExitStack, contextmanager
 from typing import Any
 
-from prime_lsp.client.daemon import DaemonClient
+from prime_lsp.client.session import Prime
 from prime_lsp.frontends.tui.conversation import Conversation
 from prime_lsp.protocol.base import Delivery, SessionParams
 from prime_lsp.protocol.command import Command
@@ -20,7 +20,7 @@ from prime_lsp.protocol.stored.log import new_entry_id
 
 
 class Outbox:
-    def __init__(self, client: DaemonClient, talk: Conversation, options: ChatParams) -> None:
+    def __init__(self, client: Prime, talk: Conversation, options: ChatParams) -> None:
         self.options = options
         """Its model, thinking and permissions hold for every session that is started here."""
         self.unconfirmed: list[str] = []

@@ -10,7 +10,7 @@ import anyio
 from textual import events
 from textual.app import App
 
-from prime_lsp.client.daemon import DaemonClient
+from prime_lsp.client.session import Prime
 from prime_lsp.frontends.tui.conversation import Conversation
 from prime_lsp.frontends.tui.drawing import BAD, WARNING
 from prime_lsp.frontends.tui.outbox import Outbox
@@ -37,11 +37,11 @@ class Question:
 
 
 class Ui:
-    def __init__(self, app: App[Any], client: DaemonClient, options: ChatParams) -> None:
+    def __init__(self, app: App[Any], client: Prime, options: ChatParams) -> None:
         self.app, self.client = app, client
         self.changed = asyncio.Event()
         """The screen must be drawn again."""
-        self.roster = Roster(client)
+        self.roster = Roster()
         self.talk = Conversation(client, self.roster)
         self.outbox = Outbox(client, self.talk, options)
         self.prompt, self.answer = Box(), Box()
@@ -124,13 +124,13 @@ class Ui:
 
     def hear(self, event: Event) -> None:
         if isinstance(event, AgentEvent):
-            self.roster.hear(event.agent)
+            self.roster.learn([event.agent])
         elif isinstance(event, EntryEvent | DeltaEvent):
             self.talk.apply(event)
         elif isinstance(event, ResetEvent):
-            session_id = self.talk.opening or self.talk.id
-            if session_id == event.session_id:
-                self.start(self.talk.open(session_id))
+            self.roster.learn(event.agents or [])
+            if event.snapshot and event.session_id == self.talk.id:
+                self.talk.show(event.snapshot)
         for view in {self.view, self.chat}:
             if view.is_outdated_by(event):
                 self.reload(view)

@@ -4,10 +4,17 @@ import time
 from datetime import datetime
 from pathlib import Path
 
-from prime_lsp.frontends.tui.drawing import ACCENT, BAD, GOOD, MUTED, WARNING, one_line
-from prime_lsp.protocol.public.agents import AgentInfo, Totals
+from prime_lsp.frontends.tui.drawing import ACCENT, BAD, GOOD, MUTED, WARNING
+from prime_lsp.protocol.public.agents import AgentInfo, Phase, Totals
 
-_ENDINGS = {"error": "failed", "limit": "reached a limit", "aborted": "stopped"}
+_ICONS: dict[Phase, tuple[str, str]] = {
+    "needs_approval": ("? ", f"bold {WARNING}"),
+    "running": ("● ", ACCENT),
+    "waiting": ("● ", ACCENT),
+    "failed": ("✗ ", BAD),
+    "limit": ("✗ ", BAD),
+    "idle": ("○ ", GOOD),
+}
 
 
 def count(number: int, noun: str) -> str:
@@ -19,23 +26,7 @@ def dotted(*facts: str | None) -> str:
 
 
 def icon(agent: AgentInfo) -> tuple[str, str]:
-    if agent.approval:
-        return "? ", f"bold {WARNING}"
-    if agent.state == "running" or agent.waiting:
-        return "● ", ACCENT
-    if agent.outcome in ("error", "limit"):
-        return "✗ ", BAD
-    return "○ ", GOOD if agent.state == "idle" else MUTED
-
-
-def state(agent: AgentInfo) -> str:
-    if agent.approval:
-        return "needs approval"
-    if agent.state == "running":
-        return one_line(agent.activity or "running")
-    if agent.waiting:
-        return "waiting for subagents"
-    return _ENDINGS.get(agent.outcome or "", agent.state)
+    return _ICONS.get(agent.phase, ("○ ", MUTED))
 
 
 def age(timestamp: str) -> str:

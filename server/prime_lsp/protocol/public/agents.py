@@ -30,6 +30,7 @@ Phase = Literal[
     "idle",
     "inactive",
 ]
+NEEDS_APPROVAL = "needs approval"
 
 
 class Totals(Model):
@@ -122,6 +123,17 @@ class AgentInfo(Model):
     def is_busy(self) -> bool:
         """It or a descendant is at work."""
         return self.state == "running" or self.waiting or self.running_below > 0
+
+    @property
+    def tree_label(self) -> str:
+        """The label for a row that stands for its descendants too."""
+        return NEEDS_APPROVAL if self.needs_user else self.label
+
+
+def with_depths(rows: Iterable[AgentInfo]) -> list[tuple[AgentInfo, int]]:
+    """Each row of a list in which parents come first, and how far below the top it is."""
+    depths: dict[str | None, int] = {}
+    return [(a, depths.setdefault(a.session_id, depths.get(a.parent_id, -1) + 1)) for a in rows]
 
 
 class AgentsParams(Model):

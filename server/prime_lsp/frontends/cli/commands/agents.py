@@ -2,7 +2,7 @@
 
 import argparse
 
-from prime_lsp.frontends.cli import link
+from prime_lsp.client.session import connect
 from prime_lsp.frontends.cli.request import on_terminal
 from prime_lsp.protocol.errors import PrimeError
 from prime_lsp.protocol.public.chat import ChatParams
@@ -11,7 +11,7 @@ from prime_lsp.protocol.public.chat import ChatParams
 async def run(args: argparse.Namespace) -> int:
     if not on_terminal():
         raise PrimeError("The Agents View needs a terminal (ssh -t); `prime-lsp list` needs none.")
-    async with link.daemon() as client:
+    async with connect() as client:
         await client.connect()
     from prime_lsp.frontends.tui.app import run_tui
 

@@ -2,11 +2,10 @@
 
 import argparse
 
-from prime_lsp.client.daemon import DaemonClient
-from prime_lsp.frontends.cli import link
+from prime_lsp.client.session import Prime, connect
 from prime_lsp.frontends.cli.request import on_terminal
 from prime_lsp.protocol.errors import PrimeError
-from prime_lsp.protocol.public.agents import AGENTS, AgentInfo, AgentsParams
+from prime_lsp.protocol.public.agents import AgentInfo
 from prime_lsp.protocol.public.chat import ChatParams
 
 
@@ -22,16 +21,16 @@ def configure(parser: argparse.ArgumentParser) -> None:
 async def run(args: argparse.Namespace) -> int:
     if not on_terminal():
         raise PrimeError("Attaching needs a terminal (ssh -t); `prime-lsp export` needs none.")
-    async with link.daemon() as client:
+    async with connect() as client:
         named = args.session is not None
-        agent = await (link.find_session(client, args.session) if named else _latest(client))
+        agent = await (client.agent(args.session) if named else _latest(client))
     from prime_lsp.frontends.tui.app import run_tui
 
     return await run_tui(ChatParams(text="", session_id=agent.session_id))
 
 
-async def _latest(client: DaemonClient) -> AgentInfo:
-    agents = (await client.call(AGENTS, AgentsParams())).agents
+async def _latest(client: Prime) -> AgentInfo:
+    agents = await client.agents()
     if not agents:
         raise PrimeError("There is no session yet; `prime-lsp` starts one.")
     return next((agent for agent in agents if agent.cwd == str(client.cwd)), agents[0])

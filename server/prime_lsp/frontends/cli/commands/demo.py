@@ -8,15 +8,12 @@ from pathlib import Path
 
 import anyio
 
-from prime_lsp.client.daemon import DaemonClient
-from prime_lsp.frontends.cli import link
+from prime_lsp.client.session import Prime, connect
 from prime_lsp.frontends.cli.demo import project
 from prime_lsp.frontends.cli.outcome import FAILED, complain
-from prime_lsp.protocol.base import Nothing, SessionParams
+from prime_lsp.protocol.base import Nothing
 from prime_lsp.protocol.errors import Disconnected
 from prime_lsp.protocol.internal.daemon import SHUTDOWN, Leaving
-from prime_lsp.protocol.public.agents import ABORT
-from prime_lsp.protocol.public.chat import CHAT, WAIT, ChatParams
 from prime_lsp.protocol.public.events import EntryEvent, Event
 from prime_lsp.protocol.public.models import MODELS
 from prime_lsp.protocol.public.unattended import AutonomousOptions, RunResult
@@ -33,13 +30,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 async def run(args: argparse.Namespace) -> int:
-    async with link.daemon() as client:
+    async with connect() as client:
         model = args.model or (await client.call(MODELS, Nothing())).default
     directory = project.create()
     print(f"Made {directory}, with a test that fails.")
     if model:
         print(printable(f"The model is {model}."))
-        async with DaemonClient(Paths.find(), directory, _show) as client:
+        async with Prime(Paths.find(), directory, _show) as client:
             result = await _mend(client, model)
     else:
         print(_REPLAYING)
@@ -56,7 +53,7 @@ async def _replay(directory: Path) -> RunResult:
     from prime_lsp.frontends.cli.demo.replay import replayed_model
 
     with replayed_model() as paths:
-        async with DaemonClient(paths, directory, _show) as client:
+        async with Prime(paths, directory, _show) as client:
             client.environment.env |= dict.fromkeys(("NO_PROXY", "no_proxy"), "127.0.0.1")
             try:
                 return await _mend(client, None)
@@ -65,15 +62,14 @@ async def _replay(directory: Path) -> RunResult:
                     await client.call(SHUTDOWN, Leaving())
 
 
-async def _mend(client: DaemonClient, model: str | None) -> RunResult:
+async def _mend(client: Prime, model: str | None) -> RunResult:
     limits = AutonomousOptions(gates=[project.CHECK], max_turns=3, max_tokens=200_000)
-    params = ChatParams(text=project.TASK, model=model, autonomous=limits, interactive=False)
-    session = SessionParams(session_id=(await client.call(CHAT, params)).session_id)
+    session = await client.new(client.cwd, model=model)
     try:
-        return await client.call(WAIT, session)
+        return await session.run(project.TASK, autonomous=limits)
     except anyio.get_cancelled_exc_class():
         with anyio.CancelScope(shield=True):
-            await client.call(ABORT, session)
+            await session.abort()
         raise
 
 

@@ -4,7 +4,7 @@ import argparse
 from collections.abc import Awaitable, Callable
 
 from prime_lsp.client.daemon import DaemonClient
-from prime_lsp.frontends.cli import link
+from prime_lsp.client.session import connect
 from prime_lsp.frontends.cli.outcome import FAILED
 from prime_lsp.protocol.base import Nothing
 from prime_lsp.protocol.errors import PrimeError
@@ -27,7 +27,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 async def run(args: argparse.Namespace) -> int:
-    async with link.daemon() as client:
+    async with connect() as client:
         ready = [await _report("config", _config, client), await _report("daemon", _daemon, client)]
         if not all(ready):
             print("The model and the kernel are checked once that is fixed.")

@@ -4,7 +4,7 @@ import argparse
 import sys
 from pathlib import Path
 
-from prime_lsp.frontends.cli import link
+from prime_lsp.client.session import connect
 from prime_lsp.protocol.public.tree import EXPORT, ExportParams, format_for
 from prime_lsp.text.terminal import printable
 
@@ -21,8 +21,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 async def run(args: argparse.Namespace) -> None:
     form = args.format or format_for(args.output.name if args.output else "")
-    async with link.daemon() as client:
-        session_id = (await link.find_session(client, args.session)).session_id
+    async with connect() as client:
+        session_id = (await client.agent(args.session)).session_id
         text = (await client.call(EXPORT, ExportParams(session_id=session_id, format=form))).text
     if args.output:
         args.output.write_bytes(text.encode(errors="replace"))

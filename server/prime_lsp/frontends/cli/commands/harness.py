@@ -4,7 +4,7 @@ import argparse
 import json
 import textwrap
 
-from prime_lsp.frontends.cli import link
+from prime_lsp.client.session import connect
 from prime_lsp.frontends.cli.outcome import complain
 from prime_lsp.protocol.public.harness import (
     HARNESS,
@@ -44,8 +44,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 async def run(args: argparse.Namespace) -> None:
     problems: list[str] = []
-    async with link.daemon() as client:
-        session = args.session and (await link.find_session(client, args.session)).session_id
+    async with connect() as client:
+        session = args.session and (await client.agent(args.session)).session_id
         if args.action == "share":
             params = ShareParams(session_id=session, ids=args.ids, overwrite=args.overwrite)
             text = (await client.call(SHARE, params)).reply

@@ -3,7 +3,7 @@
 import argparse
 import sys
 
-from prime_lsp.frontends.cli import link
+from prime_lsp.client.session import connect
 from prime_lsp.protocol.public.tree import IMPORT, ImportParams
 from prime_lsp.text.terminal import printable
 
@@ -13,7 +13,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 async def run(args: argparse.Namespace) -> None:
-    async with link.daemon() as client:
+    async with connect() as client:
         result = await client.call(IMPORT, ImportParams(path=args.path, cwd=str(client.cwd)))
     print(printable(result.reply or ""), file=sys.stderr)
     print(result.session_id)

@@ -4,9 +4,11 @@ import argparse
 import json
 from datetime import datetime
 
-from prime_lsp.frontends.cli import link
-from prime_lsp.protocol.public.agents import AGENTS, AgentsParams
+from prime_lsp.client.session import connect
+from prime_lsp.protocol.public.agents import with_depths
 from prime_lsp.text.terminal import printable
+
+_WIDEST_STATE = 24
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -15,19 +17,17 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 async def run(args: argparse.Namespace) -> None:
-    async with link.daemon() as client:
-        if args.all:
-            rows = await link.every_agent(client, archived=True)
-        else:
-            rows = [(0, agent) for agent in (await client.call(AGENTS, AgentsParams())).agents]
+    async with connect() as client:
+        rows = await client.agents(archived=args.all, descendants=args.all)
     if args.json:
-        print(json.dumps({"agents": [agent.wire() for _, agent in rows]}))
+        print(json.dumps({"agents": [agent.wire() for agent in rows]}))
     elif not rows:
         print('No sessions yet. Start one with: prime-lsp -p "Explain this project"')
     else:
-        print(f"{'SESSION':8}  {'STATE':8}  {'LAST ACTIVE':16}  {'TOKENS':>10}  NAME")
-        for depth, agent in rows:
+        width = min(max(len("STATE"), *(len(agent.tree_label) for agent in rows)), _WIDEST_STATE)
+        print(f"{'SESSION':8}  {'STATE':{width}}  {'LAST ACTIVE':16}  {'TOKENS':>10}  NAME")
+        for agent, depth in with_depths(rows):
             when = datetime.fromisoformat(agent.last_activity).astimezone()
-            state = "archived" if agent.archived else agent.state
-            figures = f"{state:8}  {when:%Y-%m-%d %H:%M}  {agent.tree_usage.tokens:10,}"
+            state = f"{agent.tree_label:{width}.{width}}"
+            figures = f"{state}  {when:%Y-%m-%d %H:%M}  {agent.tree_usage.tokens:10,}"
             print(printable(f"{agent.session_id[:8]}  {figures}  {'  ' * depth}{agent.name}"))

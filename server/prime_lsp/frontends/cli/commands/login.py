@@ -6,7 +6,7 @@ import getpass
 import sys
 from contextlib import suppress
 
-from prime_lsp.frontends.cli import link
+from prime_lsp.client.session import connect
 from prime_lsp.protocol.base import Nothing
 from prime_lsp.protocol.command import Command, P, R
 from prime_lsp.protocol.errors import PrimeError
@@ -46,5 +46,5 @@ def _read_key(provider: str) -> str:
 
 
 async def _call(command: Command[P, R], params: P) -> R:
-    async with link.daemon() as client:
+    async with connect() as client:
         return await client.call(command, params)

@@ -3,7 +3,7 @@
 import argparse
 import json
 
-from prime_lsp.frontends.cli import link
+from prime_lsp.client.session import connect
 from prime_lsp.frontends.cli.download import download
 from prime_lsp.protocol.base import Nothing
 from prime_lsp.protocol.public.models import MODELS
@@ -23,7 +23,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 async def run(args: argparse.Namespace) -> None:
-    async with link.daemon() as client:
+    async with connect() as client:
         if args.download is not None:
             print(printable(f"The model is in {(await download(client, args.download)).file}."))
             return

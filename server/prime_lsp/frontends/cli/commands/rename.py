@@ -2,7 +2,7 @@
 
 import argparse
 
-from prime_lsp.frontends.cli import link
+from prime_lsp.client.session import connect
 from prime_lsp.protocol.public.agents import RENAME, RenameParams
 from prime_lsp.text.terminal import printable
 
@@ -13,7 +13,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 async def run(args: argparse.Namespace) -> None:
-    async with link.daemon() as client:
-        session_id = (await link.find_session(client, args.session)).session_id
+    async with connect() as client:
+        session_id = (await client.agent(args.session)).session_id
         params = RenameParams(session_id=session_id, name=" ".join(args.name))
         print(printable((await client.call(RENAME, params)).reply or ""))

@@ -2,7 +2,7 @@
 
 import argparse
 
-from prime_lsp.frontends.cli import link
+from prime_lsp.client.session import connect
 from prime_lsp.protocol.public.unattended import HEARTBEAT, HEARTBEAT_STATUS, LineParams
 from prime_lsp.text.terminal import printable
 
@@ -18,11 +18,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 async def run(args: argparse.Namespace) -> None:
-    async with link.daemon() as client:
+    async with connect() as client:
         if args.session in (None, "list"):
-            agents = [agent for _, agent in await link.every_agent(client, archived=False)]
+            agents = await client.agents(descendants=True)
         else:
-            agents = [await link.find_session(client, args.session)]
+            agents = [await client.agent(args.session)]
             if args.words:
                 params = LineParams(session_id=agents[0].session_id, line=_line(args.words))
                 print(printable((await client.call(HEARTBEAT, params)).reply or ""))

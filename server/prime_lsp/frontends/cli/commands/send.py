@@ -2,8 +2,8 @@
 
 import argparse
 
-from prime_lsp.frontends.cli import link, options
-from prime_lsp.protocol.public.chat import CHAT, ChatParams
+from prime_lsp.client.session import Session, connect
+from prime_lsp.frontends.cli import options
 from prime_lsp.text.terminal import printable
 
 
@@ -16,12 +16,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 async def run(args: argparse.Namespace) -> None:
-    async with link.daemon() as client:
-        agent = await link.find_session(client, args.session)
-        params = ChatParams(
-            session_id=agent.session_id,
-            text=" ".join(args.text),
-            mode="follow_up" if args.follow_up else "steer",
-        )
-        result = await client.call(CHAT, params)
+    async with connect() as client:
+        agent = await client.agent(args.session)
+        mode = "follow_up" if args.follow_up else "steer"
+        session = Session(client, agent.session_id)
+        result = await session.send(" ".join(args.text), mode=mode, interactive=True)
     print(printable(result.reply or f"Sent to {agent.name}."))

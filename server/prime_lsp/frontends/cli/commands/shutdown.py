@@ -4,13 +4,13 @@ import argparse
 from contextlib import suppress
 
 from prime_lsp.client.daemon import NoDaemon
-from prime_lsp.frontends.cli import link
+from prime_lsp.client.session import connect
 from prime_lsp.protocol.errors import Disconnected
 from prime_lsp.protocol.internal.daemon import SHUTDOWN, Leaving
 
 
 async def run(args: argparse.Namespace) -> None:
-    async with link.daemon(start=False) as client:
+    async with connect(start=False) as client:
         try:
             with suppress(Disconnected):
                 await client.call(SHUTDOWN, Leaving())

@@ -4,7 +4,7 @@ import argparse
 import json
 
 from prime_lsp.client.daemon import NoDaemon
-from prime_lsp.frontends.cli import link
+from prime_lsp.client.session import connect
 from prime_lsp.protocol.base import Nothing
 from prime_lsp.protocol.internal.daemon import STATUS, Status
 
@@ -14,7 +14,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 async def run(args: argparse.Namespace) -> None:
-    async with link.daemon(start=False) as client:
+    async with connect(start=False) as client:
         try:
             status = await client.call(STATUS, Nothing())
         except NoDaemon:

@@ -2,9 +2,8 @@
 
 import argparse
 
-from prime_lsp.frontends.cli import link
-from prime_lsp.protocol.base import SessionParams
-from prime_lsp.protocol.public.agents import ARCHIVE, STOP, ArchiveParams
+from prime_lsp.client.session import Session, connect
+from prime_lsp.protocol.public.agents import ARCHIVE, ArchiveParams
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -13,10 +12,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 async def run(args: argparse.Namespace) -> None:
-    async with link.daemon() as client:
-        session_id = (await link.find_session(client, args.session)).session_id
+    async with connect() as client:
+        session_id = (await client.agent(args.session)).session_id
         if args.archive:
             await client.call(ARCHIVE, ArchiveParams(session_id=session_id))
         else:
-            await client.call(STOP, SessionParams(session_id=session_id))
+            await Session(client, session_id).stop()
     print(f"Stopped {session_id}.")

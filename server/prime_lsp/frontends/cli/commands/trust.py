@@ -2,7 +2,7 @@
 
 import argparse
 
-from prime_lsp.frontends.cli import link
+from prime_lsp.client.session import connect
 from prime_lsp.protocol.public.permissions import TRUST, TrustParams
 from prime_lsp.text.terminal import printable
 
@@ -13,6 +13,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 async def run(args: argparse.Namespace) -> None:
-    async with link.daemon() as client:
+    async with connect() as client:
         done = await client.call(TRUST, TrustParams(cwd=args.directory, trusted=not args.revoke))
     print(printable(done.reply or ""))

@@ -2,7 +2,7 @@
 
 import re
 
-from prime_lsp.protocol.public.agents import AgentInfo
+from prime_lsp.protocol.public.agents import AgentInfo, with_depths
 from prime_lsp.protocol.public.events import Entry, Snapshot
 from prime_lsp.text.markdown import fenced
 
@@ -40,9 +40,8 @@ def transcript(snapshot: Snapshot) -> str:
     return "\n\n".join(parts) + "\n"
 
 
-def agents_view(agents: list[tuple[AgentInfo, int]]) -> str:
-    """Each agent comes with its depth."""
-    rows = "\n".join(_row(agent, depth) for agent, depth in agents) or "No sessions yet."
+def agents_view(agents: list[AgentInfo]) -> str:
+    rows = "\n".join(_row(*row) for row in with_depths(agents)) or "No sessions yet."
     return f"# Agents\n\nAsk for code actions on a row to open, continue or stop it.\n\n{rows}\n"
 
 
@@ -51,8 +50,7 @@ def _row(agent: AgentInfo, depth: int) -> str:
 
 
 def _facts(agent: AgentInfo) -> str:
-    state = "waiting for approval" if agent.approval else agent.state
-    facts = [state, agent.activity, agent.model, str(agent.tree_usage)]
+    facts = [agent.tree_label, agent.model, str(agent.tree_usage)]
     return " · ".join(_literal(fact) for fact in facts if fact)
 
 

@@ -11,7 +11,7 @@ from prime_lsp.client.daemon import DaemonClient
 from prime_lsp.frontends.lsp.editor import Editor
 from prime_lsp.frontends.lsp.plain import markdown
 from prime_lsp.protocol.errors import PrimeError
-from prime_lsp.protocol.public.agents import AGENTS, AgentInfo, AgentsParams
+from prime_lsp.protocol.public.agents import AGENTS, AgentsParams
 from prime_lsp.protocol.public.events import ATTACH, AgentEvent, AttachParams, Event, ResetEvent
 from prime_lsp.settings.atomic import write_atomically
 from prime_lsp.settings.paths import project_root
@@ -43,9 +43,10 @@ class Pages:
 
     async def show_agents(self) -> None:
         async def render() -> str:
-            params = AgentsParams(cwd=str(self._editor.folders[0]))
-            roots = (await self._daemon.call(AGENTS, params)).agents[:_SHOWN_ROOTS]
-            return markdown.agents_view(await self._with_descendants(roots, 0))
+            params = AgentsParams(cwd=str(self._editor.folders[0]), descendants=True)
+            rows = (await self._daemon.call(AGENTS, params)).agents
+            shown = set([row.session_id for row in rows if not row.parent_id][:_SHOWN_ROOTS])
+            return markdown.agents_view([row for row in rows if row.root_id in shown])
 
         await self._show(self._page("agents"), render)
 
@@ -70,17 +71,6 @@ class Pages:
 
     def _page(self, name: str) -> Path:
         return self._directory / f"{name}.md"
-
-    async def _with_descendants(
-        self, agents: list[AgentInfo], depth: int
-    ) -> list[tuple[AgentInfo, int]]:
-        rows = []
-        for agent in agents:
-            rows.append((agent, depth))
-            if agent.child_count:
-                below = await self._daemon.call(AGENTS, AgentsParams(parent_id=agent.session_id))
-                rows += await self._with_descendants(below.agents, depth + 1)
-        return rows
 
     async def _draw(self, page: Path, render: Callable[[], Awaitable[str]]) -> None:
         text = printable(await render())

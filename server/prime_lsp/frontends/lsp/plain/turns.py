@@ -2,7 +2,6 @@
 
 import math
 import secrets
-from collections import Counter
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
 
@@ -15,7 +14,7 @@ from prime_lsp.frontends.lsp.plain.markdown import one_line
 from prime_lsp.frontends.lsp.plain.offers import Decision
 from prime_lsp.protocol.base import SessionParams
 from prime_lsp.protocol.errors import PrimeError
-from prime_lsp.protocol.public.agents import ABORT, AGENTS, AgentInfo, AgentsParams
+from prime_lsp.protocol.public.agents import ABORT, AgentInfo
 from prime_lsp.protocol.public.chat import WAIT
 from prime_lsp.protocol.public.events import ATTACH, AgentEvent, AttachParams, Event, ResetEvent
 from prime_lsp.protocol.public.permissions import APPROVE, ApproveParams
@@ -42,7 +41,6 @@ class Turns:
         self._tasks = tasks
         self._followed: set[str] = set()
         """The sessions that this editor has prompted or taken up, and their descendants."""
-        self._updates: Counter[str] = Counter()
         self._tokens: dict[str, str] = {}
 
     def follow(self, session_id: str, ending: Ending | None = None) -> None:
@@ -55,14 +53,15 @@ class Turns:
         """Follow a session that began elsewhere, and its turn if one is under way."""
         self._followed.add(session_id)
         agent = await self._attach(session_id)
-        if agent.state == "running" or agent.waiting:
+        if agent.is_busy:
             self.follow(session_id, ending)
 
     def on_event(self, event: Event) -> None:
         if isinstance(event, AgentEvent):
             self._update(event.agent)
-        elif isinstance(event, ResetEvent) and event.session_id in self._followed:
-            self._spawn(self._attach, event.session_id)
+        elif isinstance(event, ResetEvent) and event.snapshot:
+            for agent in event.snapshot.subtree:
+                self._update(agent)
 
     def cancel(self, params: types.WorkDoneProgressCancelParams) -> None:
         for session_id, token in self._tokens.items():
@@ -107,31 +106,23 @@ class Turns:
         self._tasks.start_soon(run)
 
     async def _attach(self, session_id: str) -> AgentInfo:
-        """Catch up with an agent and its descendants. An event that comes meanwhile is newer."""
-        before = self._updates.copy()
         snapshot = await self._daemon.call(ATTACH, AttachParams(session_id=session_id, limit=1))
-        agents = [snapshot.agent, *snapshot.children]
-        for agent in agents:
-            if self._updates[agent.session_id] == before[agent.session_id]:
-                self._update(agent)
-            if agent.child_count and agent is not snapshot.agent:
-                params = AgentsParams(parent_id=agent.session_id)
-                agents += (await self._daemon.call(AGENTS, params)).agents
+        for agent in snapshot.subtree:
+            self._update(agent)
         return snapshot.agent
 
     def _update(self, agent: AgentInfo) -> None:
         if not self._followed & {agent.session_id, agent.parent_id}:
             return
         self._followed.add(agent.session_id)
-        self._updates[agent.session_id] += 1
         earlier = self.waiting.pop(agent.session_id, None)
         if agent.approval:
             self.waiting[agent.session_id] = agent
             if earlier is None or earlier.approval != agent.approval:
                 self._spawn(self._ask_approval, agent.session_id)
-        if (token := self._tokens.get(agent.session_id)) and agent.activity:
+        if (token := self._tokens.get(agent.session_id)) and agent.is_busy:
             report = types.WorkDoneProgressReport(
-                cancellable=True, message=one_line(agent.activity, 80)
+                cancellable=True, message=one_line(agent.label, 80)
             )
             self._editor.work_done_progress.report(token, report)
 

@@ -17,7 +17,7 @@ from prime_lsp.protocol.public.agents import (
     ArchiveParams,
     RenameParams,
 )
-from prime_lsp.protocol.public.events import AgentEvent, Event
+from prime_lsp.protocol.public.events import Event
 
 _GROUPS = ("running", "idle", "inactive")
 
@@ -34,12 +34,10 @@ class AgentsView(View):
 
     async def load(self) -> None:
         for parent_id in {self._parent_id, *self._expanded}:
-            await self.ui.roster.load(parent_id)
+            await self._load_level(parent_id)
 
     def is_outdated_by(self, event: Event) -> bool:
-        if isinstance(event, AgentEvent):
-            return self.ui.roster.lacks_parent_of(event.agent)
-        return event.type == "reset"
+        return False
 
     def heading(self, width: int) -> Line:
         parent = self.ui.roster.get(self._parent_id)
@@ -54,7 +52,7 @@ class AgentsView(View):
             level.sort(key=lambda agent: -self._rank[agent.session_id])
         groups: dict[str, list[AgentInfo]] = {name: [] for name in _GROUPS}
         for agent in level:
-            groups["running" if self.ui.roster.is_busy(agent) else agent.state].append(agent)
+            groups["running" if agent.is_busy else agent.state].append(agent)
         blocks: list[Block] = []
         for name, members in groups.items():
             if members:
@@ -87,7 +85,7 @@ class AgentsView(View):
                 "s",
                 "Stop it and its subagents",
                 lambda: ui.start(ui.client.call(ABORT, session)),
-                "stop" * ui.roster.is_busy(agent),
+                "stop" * agent.is_busy,
             ),
             new,
             Key("r", "r", "Rename it", lambda: self._rename(agent)),
@@ -98,8 +96,7 @@ class AgentsView(View):
     def _rows(self, agent: AgentInfo, depth: int) -> Iterator[Block]:
         roster, is_open = self.ui.roster, agent.session_id in self._expanded
         arrow = "  " if not agent.child_count else "▾ " if is_open else "▸ "
-        asks = any(member.approval for member in roster.subtree(agent))
-        state = "needs approval" if asks else wording.state(agent)
+        state = agent.tree_label
         elsewhere = agent.parent_id is None and agent.cwd != str(self.ui.client.cwd)
         facts = wording.dotted(
             None if state in _GROUPS else state[:28],
@@ -113,14 +110,18 @@ class AgentsView(View):
             ("  " * depth + arrow, MUTED),
             wording.icon(agent),
             (agent.name, "bold" if agent.session_id == self.sheet.cursor else ""),
-            right=(facts, WARNING if asks else MUTED),
+            right=(facts, WARNING if agent.needs_user else MUTED),
         )
         for child in roster.children(agent.session_id) if is_open else []:
             yield from self._rows(child, depth + 1)
 
     async def _expand(self, agent: AgentInfo) -> None:
         self._expanded.add(agent.session_id)
-        await self.ui.roster.load(agent.session_id)
+        await self._load_level(agent.session_id)
+
+    async def _load_level(self, parent_id: str | None) -> None:
+        """With archived rows, which replace those that the roster had from before."""
+        self.ui.roster.learn(await self.ui.client.agents(parent_id=parent_id, archived=True))
 
     def _collapse(self, agent: AgentInfo) -> None:
         if agent.child_count and agent.session_id in self._expanded:

@@ -50,6 +50,8 @@ class ChangesView(View):
 
     async def load(self) -> None:
         params = ChangesParams(session_id=self._all.session_id)
+        below = {"parent_id": params.session_id, "archived": True, "descendants": True}
+        self.ui.roster.learn(await self.ui.client.agents(**below))  # An author may be archived.
         changes = (await self.ui.client.call(CHANGES, params)).changes
         self._rows, self._targets, self._pending = [], {}, []
         for change in changes:

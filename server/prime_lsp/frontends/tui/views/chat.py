@@ -19,7 +19,7 @@ from prime_lsp.protocol.errors import PrimeError
 from prime_lsp.protocol.public.agents import ABORT
 from prime_lsp.protocol.public.changes import CHANGES, ChangesParams
 from prime_lsp.protocol.public.chat import UNQUEUE, ChatResult, UnqueueParams
-from prime_lsp.protocol.public.events import AgentEvent, ChangedEvent, Event
+from prime_lsp.protocol.public.events import ChangedEvent, Event
 from prime_lsp.protocol.public.table import SLASH_COMMANDS
 
 _VIEWS: dict[str | None, type[View]] = {
@@ -47,25 +47,20 @@ class ChatView(TranscriptView):
 
     async def load(self) -> None:
         if session_id := self.ui.talk.id:
-            await self.ui.roster.load(session_id)
             found = await self.ui.client.call(CHANGES, ChangesParams(session_id=session_id))
             files = (file for change in found.changes for file in change.files)
             self._to_review = {session_id: len({f.uri for f in files if f.state == "pending"})}
 
     def is_outdated_by(self, event: Event) -> bool:
-        about, shown = self.ui.roster.get(event.session_id), self.ui.talk.agent
-        if about and shown and about.root_id == shown.root_id:
-            if isinstance(event, ChangedEvent):
-                return event.topic == "changes"
-            if isinstance(event, AgentEvent):
-                return self.ui.roster.lacks_parent_of(about)
+        if isinstance(event, ChangedEvent):
+            return event.topic == "changes" and event.session_id == self.ui.talk.id
         return event.type == "reset"
 
     def key_table(self) -> list[Key]:
         if not self.types:
             return self.browsing_keys()
         ui, menu, text, agent = self.ui, self._menu, self.ui.prompt.text, self.ui.talk.agent
-        busy, empty, choice = ui.roster.is_busy(agent), not text, menu.choice
+        busy, empty, choice = bool(agent and agent.is_busy), not text, menu.choice
         working, choosing = busy and not text.startswith("/"), choice is not None
         partly_typed = choice is not None and choice.text != menu.word
         recalling = text == self._recalled or empty
@@ -191,10 +186,9 @@ class ChatView(TranscriptView):
         agent, roster = self.ui.talk.agent, self.ui.roster
         if (menu := self._menu.lines(width)) or agent is None:
             return menu
-        children = sorted(roster.children(agent.session_id), key=lambda a: not roster.is_busy(a))
+        children = sorted(roster.children(agent.session_id), key=lambda a: not a.is_busy)
         subagents = [
-            row(width, " ", wording.icon(a), a.name, (f"  {wording.state(a)}", MUTED))
-            for a in children
+            row(width, " ", wording.icon(a), a.name, (f"  {a.label}", MUTED)) for a in children
         ]
         jobs = [row(width, (" ◆ ", ACCENT), (job, MUTED)) for job in agent.status]
         lines = _some(subagents, width) + _some(jobs, width)

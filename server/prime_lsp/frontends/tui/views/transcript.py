@@ -31,7 +31,7 @@ class TranscriptView(View):
     def asking(self) -> AgentInfo | None:
         """The agent on show, or a descendant, whose cell waits for approval."""
         agent = self.ui.talk.agent
-        members = self.ui.roster.subtree(agent) if agent else []
+        members = self.ui.roster.subtree(agent) if agent and agent.needs_user else []
         return next((member for member in members if member.approval), None)
 
     def heading(self, width: int) -> Line:
@@ -42,7 +42,7 @@ class TranscriptView(View):
         room = width // 3 // max(len(ancestors), 1)
         path = "".join(f"{_clipped(above.name, room)} › " for above in ancestors)
         sign, style = wording.icon(agent)
-        state = (f"{sign}{_clipped(wording.state(agent), width // 3)} ", style)
+        state = (f"{sign}{_clipped(agent.label, width // 3)} ", style)
         return row(width, (f" {path}", MUTED), (agent.name, "bold"), right=state)
 
     def blocks(self) -> list[Block]:

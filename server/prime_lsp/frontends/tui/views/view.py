@@ -8,7 +8,7 @@ from typing import Any, Protocol
 from textual import events
 from textual.app import App
 
-from prime_lsp.client.daemon import DaemonClient
+from prime_lsp.client.session import Prime
 from prime_lsp.frontends.tui.conversation import Conversation
 from prime_lsp.frontends.tui.drawing import Line
 from prime_lsp.frontends.tui.outbox import Outbox
@@ -120,7 +120,7 @@ class ViewHost(Protocol):
     """What a view may use of the `Ui` that shows it."""
 
     app: App[Any]
-    client: DaemonClient
+    client: Prime
     changed: asyncio.Event
     roster: Roster
     talk: Conversation
