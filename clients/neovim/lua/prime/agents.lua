@@ -4,13 +4,13 @@ local server = require("prime.server")
 
 local M = {}
 
-local known = {} ---@type table<string, prime.Agent>
+local known = {} ---@type table<string, prime.AgentInfo>
 local children = {} ---@type table<string, string[]>
 
 local clock = 0
 local heard_at = {} ---@type table<string, integer>
 
----@param agent prime.Agent
+---@param agent prime.AgentInfo
 local function put(agent)
   local before = known[agent.sessionId]
   known[agent.sessionId] = agent
@@ -23,7 +23,7 @@ end
 
 ---Call before a request, and give the result the agents in the answer. An event that overtakes
 ---the answer is at least as new, so it stands.
----@return fun(agents: prime.Agent[])
+---@return fun(agents: prime.AgentInfo[])
 function M.expect()
   local asked_at = clock
   return function(agents)
@@ -38,7 +38,7 @@ end
 ---List one level, which also subscribes to events on every agent.
 ---@async
 ---@param filter { parentId?: string, cwd?: string, archived?: boolean }
----@return prime.Agent[]
+---@return prime.AgentInfo[]
 function M.list(filter)
   local learn = M.expect()
   local agents = server.call("prime.agents", filter).agents
@@ -47,33 +47,33 @@ function M.list(filter)
 end
 
 ---@param id? string
----@return prime.Agent?
+---@return prime.AgentInfo?
 function M.get(id)
   return known[id]
 end
 
 ---@param id? string
----@return prime.Agent[]
+---@return prime.AgentInfo[]
 function M.children(id)
   return vim.tbl_map(M.get, children[id] or {})
 end
 
----@param agent prime.Agent
----@return prime.Agent[] lineage From its root down to itself, as far as they are known.
+---@param agent prime.AgentInfo
+---@return prime.AgentInfo[] lineage From its root down to itself, as far as they are known.
 function M.lineage(agent)
   local parent = known[agent.parentId]
   return vim.list_extend(parent and M.lineage(parent) or {}, { agent })
 end
 
 ---Whether it or a descendant is at work.
----@param agent? prime.Agent
+---@param agent? prime.AgentInfo
 ---@return boolean
 function M.is_busy(agent)
   return agent ~= nil and (agent.state == "running" or agent.waiting)
 end
 
----@param matches fun(agent: prime.Agent): any
----@return prime.Agent[] agents The most recently active first.
+---@param matches fun(agent: prime.AgentInfo): any
+---@return prime.AgentInfo[] agents The most recently active first.
 function M.filter(matches)
   local found = vim.tbl_filter(matches, vim.tbl_values(known))
   table.sort(found, function(a, b)

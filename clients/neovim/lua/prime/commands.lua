@@ -19,7 +19,7 @@ local M = {}
 ---@field choices? string[] It takes one of these.
 
 ---@param lines prime.Lines
----@return prime.Context?
+---@return prime.PromptContext?
 local function selection(lines)
   return lines.ranged and context.range(lines.first, lines.last, true) or nil
 end

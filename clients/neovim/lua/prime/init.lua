@@ -22,7 +22,7 @@ function M.statusline()
 end
 
 ---The agent that the chat shows, as the server last described it.
----@return prime.Agent?
+---@return prime.AgentInfo?
 function M.session()
   return package.loaded["prime.session"] and vim.deepcopy(require("prime.session").agent())
 end

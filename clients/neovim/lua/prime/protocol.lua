@@ -1,76 +1,53 @@
 ---@meta
--- The parts of the server's protocol that the plugin reads. JSON null is nil by the time they do.
-
----@class prime.Totals
----@field tokens integer
----@field cost? number
-
----@class prime.Agent
----@field sessionId string
----@field name string
----@field state "running"|"idle"|"inactive"
----@field parentId? string
----@field rootId string
----@field childCount integer
----@field cwd string
----@field activity? string
----@field outcome? "done"|"error"|"limit"|"aborted"
----@field waiting boolean Idle until its descendants have finished.
----@field model? string
----@field thinking? string
----@field permissions? string
----@field treeUsage prime.Totals
----@field contextTokens integer
----@field contextWindow? integer
----@field lastActivity string
----@field archived boolean
----@field queue { id: string, text: string, mode: prime.Delivery }[]
----@field approval? { id: string, code: string }
----@field status string[]
+-- Generated from server/prime_lsp/protocol by scripts/generate_protocol.py. Do not edit.
+-- The plugin turns JSON null into nil. docs/protocol.md says what each field means.
+-- luacheck: no max line length
 
 ---@alias prime.Delivery "steer"|"follow_up"
 
----@class prime.Entry
----@field id string
----@field kind string The server's `EntryKind`, or `approval`, which the plugin adds.
----@field text string
----@field status? "running"|"ok"|"error"|"timeout"|"interrupted"|"refused"
----@field title? string
----@field thinking? string
----@field code? string
----@field images? table[]
----@field attachments? string[]
----@field files? string[]
----@field durationMs? integer
----@field sender? string
+---@class prime.Snapshot
+---@field entries prime.Entry[]
+---@field state "running"|"idle"|"inactive"
+---@field agent prime.AgentInfo
+---@field ancestors prime.AgentInfo[]
+---@field children prime.AgentInfo[]
+---@field deeper prime.AgentInfo[]
+---@field hasMore boolean
+---@field seq integer
 
----@class prime.Context
+---@class prime.PromptContext
 ---@field activeFile? string
----@field selection? { uri: string, range: lsp.Range, text: string }
----@field diagnostics? table[]
----@field texts? { name: string, text: string }[]
+---@field selection? prime.Selection
+---@field diagnostics? prime.Diagnostic[]
+---@field files? string[]
+---@field texts? prime.AttachedText[]
+---@field images? prime.Image[]
+---@field input? string
 
----@class prime.Hunk
----@field id string
----@field state "pending"|"kept"|"undone"
----@field line integer
----@field lineCount integer
----@field removed string[]
----@field added string[]
----@field overlapped boolean
+---@class prime.LanguageParams
+---@field method "diagnostics"|"definition"|"references"|"hover"|"symbols"|"rename"
+---@field uri? string
+---@field position? lsp.Position
+---@field query? string
+---@field newName? string
+---@field waitMs integer
 
 ---@class prime.FileChange
 ---@field uri string
 ---@field kind "created"|"modified"|"deleted"|"renamed"
+---@field oldUri? string
 ---@field state "pending"|"kept"|"undone"
 ---@field hunks prime.Hunk[]
 ---@field note? string
+---@field undoable boolean
 ---@field ambiguous boolean
 
 ---@class prime.TreeNode
 ---@field id string
----@field kind string
+---@field parentId? string
+---@field kind "user"|"assistant"|"toolResult"|"message"|"compaction"|"branchSummary"|"notice"
 ---@field preview string
+---@field timestamp string
 ---@field label? string
 ---@field active boolean
 ---@field indent integer
@@ -81,28 +58,130 @@
 ---@field title string
 ---@field summary string
 ---@field scope "session"|"project"|"global"
----@field source "own"|"repository"|"home"
 ---@field path string
+---@field source "own"|"repository"|"home"
+---@field hides? string
 
 ---@class prime.Refinement
 ---@field id string
+---@field sessionId string
 ---@field timestamp string
----@field trigger string
+---@field trigger "user"|"agent"|"repeated_failure"|"correction"|"compaction"|"rollback"|"cell"
+---@field scope "session"|"project"|"global"
+---@field instructions? string
 ---@field summary string
 ---@field rationale string
 ---@field expectedOutcome string
----@field evidence { preview: string }[]
----@field edits { action: string, kind: string, id: string, reason: string, diff: string }[]
+---@field evidence prime.Evidence[]
+---@field edits prime.RefinementEdit[]
 ---@field outcome "applied"|"unchanged"|"rejected"|"failed"|"rolled_back"
 ---@field reason? string
+---@field reverts? string
 ---@field sessions integer
 ---@field uses integer
+---@field error? string
 ---@field recurrences? integer
 
----@class prime.LanguageParams
----@field method "diagnostics"|"definition"|"references"|"hover"|"symbols"|"rename"
----@field uri? string
----@field position? lsp.Position
----@field query? string
----@field newName? string
----@field waitMs? integer
+---@class prime.Entry
+---@field id string
+---@field kind "user"|"assistant"|"toolResult"|"message"|"compaction"|"branchSummary"|"notice"
+---@field timestamp string
+---@field text? string
+---@field title? string
+---@field thinking? string
+---@field code? string
+---@field status? "running"|"ok"|"error"|"timeout"|"interrupted"|"refused"
+---@field images? prime.Image[]
+---@field attachments? string[]
+---@field files? string[]
+---@field durationMs? integer
+---@field usage? prime.Totals
+---@field sender? string
+
+---@class prime.AgentInfo
+---@field sessionId string
+---@field name string
+---@field state "running"|"idle"|"inactive"
+---@field phase "needs_approval"|"running"|"waiting"|"archived"|"failed"|"limit"|"stopped"|"idle"|"inactive"
+---@field label string
+---@field needsUser integer
+---@field runningBelow integer
+---@field parentId? string
+---@field rootId string
+---@field childCount integer
+---@field cwd string
+---@field activity? string
+---@field outcome? "done"|"error"|"limit"|"aborted"
+---@field waiting boolean
+---@field model? string
+---@field thinking? "off"|"low"|"medium"|"high"|"xhigh"|"max"
+---@field permissions? "plan"|"ask"|"workspace"|"full"
+---@field usage prime.Totals
+---@field treeUsage prime.Totals
+---@field contextTokens integer
+---@field contextWindow? integer
+---@field lastActivity string
+---@field archived boolean
+---@field queue prime.QueuedPrompt[]
+---@field approval? prime.Approval
+---@field status string[]
+---@field wakeAt? string
+
+---@class prime.Selection
+---@field uri string
+---@field range lsp.Range
+---@field text string
+
+---@class prime.Diagnostic
+---@field uri string
+---@field range lsp.Range
+---@field message string
+---@field severity "error"|"warning"|"information"|"hint"
+---@field source? string
+
+---@class prime.AttachedText
+---@field name string
+---@field text string
+
+---@class prime.Image
+---@field type "image"
+---@field data string
+---@field mimeType string
+
+---@class prime.Hunk
+---@field id string
+---@field state "pending"|"kept"|"undone"
+---@field line integer
+---@field lineCount integer
+---@field removed string[]
+---@field added string[]
+---@field overlapped boolean
+
+---@class prime.Evidence
+---@field entryId string
+---@field preview string
+
+---@class prime.RefinementEdit
+---@field action "create"|"update"|"delete"
+---@field kind "prompt"|"memory"|"skill"|"subagent"
+---@field id string
+---@field title string
+---@field reason string
+---@field before? string
+---@field after? string
+---@field diff string
+
+---@class prime.Totals
+---@field tokens integer
+---@field output integer
+---@field cacheRead integer
+---@field cost? number
+
+---@class prime.QueuedPrompt
+---@field id string
+---@field text string
+---@field mode "steer"|"follow_up"
+
+---@class prime.Approval
+---@field id string
+---@field code string

@@ -139,7 +139,7 @@ function M.note(text, status)
   upsert({ id = NOTE .. notes, kind = "notice", text = text, status = status or "ok" })
 end
 
----@return prime.Agent?
+---@return prime.AgentInfo?
 function M.agent()
   return agents.get(M.id)
 end

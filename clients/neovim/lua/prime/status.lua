@@ -28,7 +28,7 @@ function M.line()
   return format.escape_status(table.concat(parts, " · "))
 end
 
----@param agent prime.Agent
+---@param agent prime.AgentInfo
 ---@param what string
 local function tell_if_unseen(agent, what)
   local shown = session.agent()
@@ -41,8 +41,8 @@ local redraw = async.coalesce(50, function()
   vim.cmd("redrawstatus!")
 end)
 
----@param agent prime.Agent
----@param before? prime.Agent
+---@param agent prime.AgentInfo
+---@param before? prime.AgentInfo
 local function report(agent, before)
   if not before or before.state ~= agent.state then
     events.announce("PrimeState", agent)
@@ -59,7 +59,7 @@ local function report(agent, before)
   end
 end
 
-local unreported = {} ---@type { agent: prime.Agent, before?: prime.Agent }[]
+local unreported = {} ---@type { agent: prime.AgentInfo, before?: prime.AgentInfo }[]
 
 -- A quick agent can finish before the prompt that started it has learnt which session is its own,
 -- so news of unknown sessions is kept for as long as a prompt is on its way.

@@ -15,10 +15,13 @@ local ANSWERS = {
   { label = "Refuse, and say why", decision = "refuse", explained = true },
 }
 
-local shown ---@type prime.Entry?
+---@class prime.ApprovalEntry: prime.Entry
+---@field kind "approval"
+
+local shown ---@type prime.ApprovalEntry?
 
 ---The request on show stays until it is answered, so that no other slips under the user's answer.
----@return prime.Agent?
+---@return prime.AgentInfo?
 function M.waiting()
   local current = session.agent()
   local all = agents.filter(function(agent)

@@ -5,7 +5,7 @@ local positions = require("prime.editor.positions")
 
 local M = {}
 
----@return prime.Context?
+---@return prime.PromptContext?
 function M.active_file()
   local win = panel.code_window()
   local buf = win and vim.api.nvim_win_get_buf(win)
@@ -16,7 +16,7 @@ end
 ---@param first integer From 1.
 ---@param last integer
 ---@param visual? boolean
----@return prime.Context
+---@return prime.PromptContext
 function M.range(first, last, visual)
   local buf = vim.api.nvim_get_current_buf()
   local from, to, kind = { 0, first, 1, 0 }, { 0, last, 1, 0 }, "V"
@@ -48,7 +48,7 @@ function M.range(first, last, visual)
   }
 end
 
----@param context prime.Context Of a range.
+---@param context prime.PromptContext Of a range.
 ---@return string
 function M.label(context)
   local selection = context.selection

@@ -22,7 +22,7 @@ local function add_some(lines, items, draw)
 end
 
 ---@param id string
----@return prime.Agent[] children Those at work first.
+---@return prime.AgentInfo[] children Those at work first.
 local function children_of(id)
   local working, resting = {}, {}
   for _, child in ipairs(agents.children(id)) do

@@ -49,7 +49,7 @@ end
 ---@async
 ---@param text string
 ---@param mode? prime.Delivery
----@param attached? prime.Context
+---@param attached? prime.PromptContext
 function M.send(text, mode, attached)
   local params = {
     text = text,
@@ -194,7 +194,7 @@ function M.show()
 end
 
 ---Go to the prompt, ready to type.
----@param attached? prime.Context
+---@param attached? prime.PromptContext
 function M.open(attached)
   prompt.attached = attached or prompt.attached
   vim.api.nvim_set_current_win((select(2, M.show())))

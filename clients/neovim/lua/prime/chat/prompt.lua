@@ -10,7 +10,7 @@ local transcript = require("prime.chat.transcript")
 
 local M = {
   ---The selection that will go with the next prompt.
-  attached = nil, ---@type prime.Context?
+  attached = nil, ---@type prime.PromptContext?
   ---How many prompts are on their way to the server.
   sending = 0,
 }

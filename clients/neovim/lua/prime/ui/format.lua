@@ -127,7 +127,7 @@ end
 
 local OUTCOMES = { error = "failed", limit = "reached a limit", aborted = "stopped" }
 
----@param agent prime.Agent
+---@param agent prime.AgentInfo
 ---@return string
 function M.state(agent)
   if agent.approval then
@@ -140,7 +140,7 @@ function M.state(agent)
   return agent.archived and "archived" or OUTCOMES[agent.outcome] or agent.state
 end
 
----@param agent prime.Agent
+---@param agent prime.AgentInfo
 ---@return prime.Chunk
 function M.state_icon(agent)
   if agent.approval then

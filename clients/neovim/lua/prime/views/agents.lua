@@ -19,12 +19,12 @@ local everywhere, with_archived = false, false
 ---Roots keep their order until they are listed again, so that no row moves under the user's key.
 local rank, top = {}, 0 ---@type table<string, integer>, integer
 
----@param agent prime.Agent
+---@param agent prime.AgentInfo
 local function is_listed(agent)
   return with_archived or not agent.archived
 end
 
----@return prime.Agent[]
+---@return prime.AgentInfo[]
 local function roots()
   local below = vim.fn.getcwd():gsub("/$", "") .. "/"
   local found = agents.filter(function(agent)
@@ -43,7 +43,7 @@ local function roots()
   return found
 end
 
----@param agent prime.Agent
+---@param agent prime.AgentInfo
 ---@param depth integer
 ---@return prime.Row
 local function row_of(agent, depth)
@@ -146,7 +146,7 @@ local function rename(id)
 end
 
 ---@param command string
----@param more? fun(agent: prime.Agent): table
+---@param more? fun(agent: prime.AgentInfo): table
 local function order(command, more)
   ---@async
   return function(id)
