@@ -1,5 +1,6 @@
 import pytest
 
+from support.family import start_asking_grandchild
 from support.model import Hold, cell
 from support.waiting import PATIENCE, wait_for
 
@@ -18,7 +19,7 @@ def test_subagents_are_listed_entered_messaged_and_left_to_any_depth(nvim, model
     nvim.keys("Delegate<CR>")
     nvim.sees("Root waits.", "◐ middle  waiting")
     nvim.keys("<Left>")
-    nvim.sees("▾ ◐ Delegate", "▸ ◐ middle  waiting · 1 subagent")
+    nvim.sees("▾ ◐ Delegate", "▸ ◐ middle  waiting for subagents · 1 running")
     nvim.keys("j<Right>")
     nvim.go_to("● leaf")
     nvim.keys("<Space>")
@@ -102,3 +103,45 @@ def test_subagents_request_for_approval_shows_in_the_roots_chat(nvim, model, war
     nvim.command("Prime approve once")
     nvim.sees("All made.")
     assert (warm.project / "by-child").exists()
+
+
+def test_new_editor_shows_at_the_root_that_a_grandchild_needs_approval_or_runs(neovim, model, warm):
+    init = """
+    vim.o.statusline = "%{%v:lua.require'prime'.statusline()%}"
+    require("prime").setup({ autostart = true })
+    """
+    held = start_asking_grandchild(warm, model)
+    first = neovim(init=init, size=(150, 30))
+    first.sees("Prime: needs approval")
+    first.command("Prime agents")
+    first.sees("▸ ? Lead.  waiting for subagents · 1 needs approval")
+    first.keys("<CR>")
+    first.sees("Run this cell for “docs”?")
+    first.command("Prime approve once")
+    assert held.reached.wait(PATIENCE)
+    first.sees("Prime: waiting for subagents · 1 running")
+
+    second = neovim(init=init, size=(150, 30))
+    second.sees("Prime: 1 running")
+    second.command("Prime agents")
+    second.sees("▸ ◐ Lead.  waiting for subagents · 1 running")
+    held.release()
+    second.stops_seeing("Prime: 1 running")
+
+
+def test_subagents_chat_shows_a_request_made_earlier_in_another_branch(neovim, model, warm):
+    model.script(cell("for n in 'ab': await rlm(f'Task {n}', name=n)"), "Waiting.", when="Go")
+    model.script("Nothing to do.", when="Task a")
+    model.script(cell("by_b = 1"), when="Task b")
+    model.respond("Noted.")
+    client = warm.client
+    root = client.chat("Go", permissions="ask")
+    approval = wait_for(lambda: client.agent(root)["approval"], "the root's request")
+    client("prime.approve", sessionId=root, approvalId=approval["id"], decision="once")
+    wait_for(lambda: (row := client.agent(root))["needsUser"] and row["waiting"], "b's request")
+    resting, _ = client("prime.agents", parentId=root)["agents"]
+
+    nvim = neovim()
+    nvim.command(f"Prime attach {resting['sessionId']}")
+
+    nvim.sees("Run this cell for “b”?", "by_b = 1")

@@ -1,7 +1,6 @@
-"""A language server whose snapshots of a running agent are overtaken by the end of its turn.
+"""A language server that sends a running agent's snapshot and the rest of its turn in one write.
 
-That order is the protocol's right, and a busy machine brings it about. The arguments are a file to
-make once a snapshot is being held back, and the real server's command.
+The arguments are a file to make once a snapshot is being held back, and the real server's command.
 """
 
 import json
@@ -18,8 +17,9 @@ def messages(stream):
         yield stream.read(length)
 
 
-def send(body):
-    sys.stdout.buffer.write(b"Content-Length: %d\r\n\r\n%b" % (len(body), body))
+def send(*bodies):
+    framed = (b"Content-Length: %d\r\n\r\n%b" % (len(body), body) for body in bodies)
+    sys.stdout.buffer.write(b"".join(framed))
     sys.stdout.buffer.flush()
 
 
@@ -32,9 +32,10 @@ def main(marker, *command):
                     held.append(body)
                     Path(marker).touch()
                 case {"params": {"agent": {"state": "idle"}}}:
-                    for each in (body, *held):
-                        send(each)
+                    send(*held, body)
                     held.clear()
+                case {"method": "prime/event"} | {"result": _} if held:
+                    held.append(body)
                 case _:
                     send(body)
 

@@ -6,6 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 from support import logs
+from support.family import start_asking_grandchild
 from support.model import Hold, Reply, Tokens, cell
 from support.waiting import wait_for
 
@@ -77,12 +78,28 @@ def test_a_subagent_is_renamed_stopped_messaged_and_archived_from_its_row(window
     expect(manual).to_have_count(0)
 
 
-def test_a_reloaded_window_knows_of_a_running_grandchild_that_it_does_not_list(window, held):
-    window.command("workbench.view.explorer")
+def test_a_new_window_shows_at_the_root_that_a_grandchild_needs_approval_or_runs(
+    code, model, prime, repository
+):
+    folder = repository("deep")
+    held = start_asking_grandchild(prime, model, cwd=str(folder))
 
-    window.reload()
+    with code.window(folder) as window:
+        expect(window.status).to_have_text("Prime: needs approval")
+        window.palette("Prime: Chat")
+        root = window.row("Agents", "Lead., waiting for subagents · 1 needs approval")
+        expect(root).to_have_attribute("aria-expanded", "false")
+        expect(root.locator(".codicon-bell-dot")).to_be_visible()
+        window.status.click()
+        expect(window.chat.get_by_label("Approval request")).to_contain_text("docs asks")
+        window.button("Run").click()
+        wait_for(held.reached.is_set, "the grandchild's next request")
+        window.command("primeLsp.newSession")
 
-    expect(window.status).to_have_text("Prime: 1 running")
+        window.reload()
+
+        expect(window.status).to_have_text("Prime: 1 running")
+        expect(window.row("Agents", "Lead., waiting for subagents · 1 running")).to_be_visible()
 
 
 def test_stopping_a_waiting_parent_stops_its_descendants(window, held):

@@ -68,7 +68,7 @@ def test_the_chat_goes_on_when_the_daemon_is_killed(window, model, prime):
     assert "First." in model.requests[-1].text
 
 
-def test_a_snapshot_does_not_take_back_the_events_that_overtook_it(window, model, prime, tmp_path):
+def test_a_snapshot_is_shown_before_the_events_that_came_with_it(window, model, prime, tmp_path):
     server, holding = tmp_path / "server", tmp_path / "holding"
     words = [sys.executable, vscode_late_snapshots.__file__, str(holding), prime.command]
     server.write_text(f'#!/bin/sh\n{shlex.join(words)} "$@"\n')

@@ -53,17 +53,27 @@ export function isBusy(agent: AgentInfo | undefined): boolean {
   return agent?.state === "running" || !!agent?.waiting;
 }
 
+const ICONS: Record<AgentInfo["phase"], Omit<Standing, "text">> = {
+  needs_approval: { icon: "bell-dot", tone: "warning" },
+  running: { icon: "loading~spin", tone: "busy" },
+  waiting: { icon: "watch", tone: "busy" },
+  archived: { icon: "archive" },
+  failed: { icon: "error", tone: "error" },
+  limit: { icon: "warning", tone: "warning" },
+  stopped: { icon: "circle-slash" },
+  idle: { icon: "pass" },
+  inactive: { icon: "circle-large-outline" },
+};
+
+/** What its descendants do. Empty when they all rest. */
+function below({ needsUser, runningBelow, approval }: AgentInfo): string {
+  const asking = needsUser - (approval ? 1 : 0);
+  if (asking) return `${asking} ${asking === 1 ? "needs" : "need"} approval`;
+  return runningBelow ? `${runningBelow} running` : "";
+}
+
 export function standing(agent: AgentInfo): Standing {
-  if (agent.approval) return { icon: "bell-dot", tone: "warning", text: "needs approval" };
-  if (agent.state === "running") {
-    return { icon: "loading~spin", tone: "busy", text: agent.activity ?? "running" };
-  }
-  if (agent.waiting) return { icon: "watch", tone: "busy", text: "waiting for subagents" };
-  if (agent.archived) return { icon: "archive", text: "archived" };
-  if (agent.outcome === "error") return { icon: "error", tone: "error", text: "failed" };
-  if (agent.outcome === "limit")
-    return { icon: "warning", tone: "warning", text: "reached a limit" };
-  if (agent.outcome === "aborted") return { icon: "circle-slash", text: "stopped" };
-  if (agent.state === "idle") return { icon: "pass", text: "idle" };
-  return { icon: "circle-large-outline", text: ago(agent.lastActivity) };
+  const own = agent.phase === "inactive" ? ago(agent.lastActivity) : agent.label;
+  const text = [own, below(agent)].filter(Boolean).join(" · ");
+  return { ...ICONS[agent.needsUser ? "needs_approval" : agent.phase], text };
 }

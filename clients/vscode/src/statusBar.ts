@@ -17,12 +17,16 @@ export function showStatusBarItem(setup: Setup, agents: AgentStore, review: Revi
   };
 
   const update = () => {
-    const running = agents.ours().filter((agent) => agent.state === "running");
-    const waiting = running.find((agent) => agent.approval);
+    const roots = agents.ourRoots();
+    const running = roots.reduce(
+      (sum, root) => sum + root.runningBelow + Number(root.state === "running"),
+      0,
+    );
+    const waiting = roots.find((root) => root.needsUser);
     item.tooltip = setup.problem?.text;
     item.backgroundColor = waiting && new vscode.ThemeColor("statusBarItem.warningBackground");
     if (waiting) show("bell-dot", "needs approval", "openAgent", waiting.sessionId);
-    else if (running.length) show("loading~spin", `${running.length} running`);
+    else if (running) show("loading~spin", `${running} running`);
     else if (setup.problem) show("warning", "needs setup");
     else if (review.files.length) {
       show("diff", `${count(review.files.length, "file")} to review`, "changes.focus");

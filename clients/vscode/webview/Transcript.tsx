@@ -1,6 +1,6 @@
 import { useLayoutEffect, useRef } from "preact/hooks";
 import type { Frame } from "../src/chat/messages";
-import { isBusy, standing } from "../src/format";
+import { isBusy } from "../src/format";
 import { AgentList } from "./Agents";
 import { Approval } from "./Approval";
 import { Icon, IconButton } from "./controls";
@@ -63,7 +63,7 @@ function Activity({ frame: { agent } }: { frame: Frame }) {
   return (
     <p class="activity dim">
       <Icon name="loading~spin" tone="busy" />
-      <span class="clip">{agent && working ? standing(agent).text : "sending"}</span>
+      <span class="clip">{agent && working ? agent.label : "sending"}</span>
     </p>
   );
 }

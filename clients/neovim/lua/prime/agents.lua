@@ -7,42 +7,30 @@ local M = {}
 local known = {} ---@type table<string, prime.AgentInfo>
 local children = {} ---@type table<string, string[]>
 
-local clock = 0
-local heard_at = {} ---@type table<string, integer>
+---The rows that the last `reset` replaced, to tell what has changed since.
+local replaced = {} ---@type table<string, prime.AgentInfo>
 
----@param agent prime.AgentInfo
-local function put(agent)
-  local before = known[agent.sessionId]
-  known[agent.sessionId] = agent
-  if agent.parentId and not before then
-    children[agent.parentId] = children[agent.parentId] or {}
-    table.insert(children[agent.parentId], agent.sessionId)
-  end
-  events.emit("agent", agent, before)
-end
-
----Call before a request, and give the result the agents in the answer. An event that overtakes
----the answer is at least as new, so it stands.
----@return fun(agents: prime.AgentInfo[])
-function M.expect()
-  local asked_at = clock
-  return function(agents)
-    for _, agent in ipairs(agents) do
-      if (heard_at[agent.sessionId] or 0) <= asked_at then
-        put(agent)
-      end
+---@param agents prime.AgentInfo[]
+function M.learn(agents)
+  for _, agent in ipairs(agents) do
+    local before = known[agent.sessionId]
+    known[agent.sessionId] = agent
+    if not before then
+      local parent = agent.parentId or ""
+      children[parent] = children[parent] or {}
+      table.insert(children[parent], agent.sessionId)
     end
+    events.emit("agent", agent, before or replaced[agent.sessionId])
   end
 end
 
----List one level, which also subscribes to events on every agent.
+---List agents, which also subscribes to events on every agent.
 ---@async
----@param filter { parentId?: string, cwd?: string, archived?: boolean }
+---@param filter { parentId?: string, cwd?: string, archived?: boolean, descendants?: boolean }
 ---@return prime.AgentInfo[]
 function M.list(filter)
-  local learn = M.expect()
   local agents = server.call("prime.agents", filter).agents
-  learn(agents)
+  M.learn(agents)
   return agents
 end
 
@@ -52,10 +40,10 @@ function M.get(id)
   return known[id]
 end
 
----@param id? string
+---@param id? string Nil for the roots.
 ---@return prime.AgentInfo[]
 function M.children(id)
-  return vim.tbl_map(M.get, children[id] or {})
+  return vim.tbl_map(M.get, children[id or ""] or {})
 end
 
 ---@param agent prime.AgentInfo
@@ -72,6 +60,13 @@ function M.is_busy(agent)
   return agent ~= nil and (agent.state == "running" or agent.waiting)
 end
 
+---Whether it works in the current directory or below it.
+---@param agent prime.AgentInfo
+---@return boolean
+function M.is_here(agent)
+  return vim.startswith(agent.cwd .. "/", vim.fn.getcwd():gsub("/$", "") .. "/")
+end
+
 ---@param matches fun(agent: prime.AgentInfo): any
 ---@return prime.AgentInfo[] agents The most recently active first.
 function M.filter(matches)
@@ -84,9 +79,10 @@ end
 
 events.on("server", function(event)
   if event.type == "agent" then
-    clock = clock + 1
-    heard_at[event.agent.sessionId] = clock
-    put(event.agent)
+    M.learn({ event.agent })
+  elseif event.type == "reset" and event.agents then
+    replaced, known, children = known, {}, {}
+    M.learn(event.agents)
   end
 end)
 

@@ -2,6 +2,7 @@
 local M = {}
 
 ---@alias prime.Topic
+---| "connected" # The server has started, with no subscriptions: true unless it is the first time.
 ---| "server" # A `prime/event`, as it came.
 ---| "agent" # An agent was described: the new description and the one before.
 ---| "session" # The current session, or its whole transcript, was replaced: true for the former.

@@ -7,12 +7,13 @@ function M.setup(options)
   config.set(options or {})
   if config.options.autostart then
     vim.schedule(function()
+      require("prime.status")
       require("prime.async").run(require("prime.server").connect)
     end)
   end
 end
 
----A few words on the current agent, escaped for 'statusline'. Empty until there is one.
+---A few words on the current agent, or else on this directory's, escaped for 'statusline'.
 ---@return string
 function M.statusline()
   if not package.loaded["prime.session"] then

@@ -62,9 +62,7 @@ local function on_init(client)
   buffers.share_with(client.id)
   vim.schedule(function()
     release(starting)
-    if was_connected then
-      events.emit("server", { type = "reset", sessionId = "" })
-    end
+    events.emit("connected", was_connected)
     was_connected = true
   end)
 end
@@ -133,7 +131,8 @@ function M.connect()
   return assert(M.client())
 end
 
----Run a command of the server, or fail with its sentence.
+---Run a command of the server, or fail with its sentence. Neovim schedules answers and events in
+---the order that they came, so the caller runs until its next wait before any later event.
 ---@async
 ---@param command string
 ---@param params? table

@@ -17,9 +17,8 @@ local NOTE = "note "
 local by_id = {} ---@type table<string, prime.Entry>
 local notes = 0
 
----The attach that is under way, and the events that must wait for its snapshot.
----@type { id: string, held: table[] }?
-local attaching
+---The session that the user chose last, until its snapshot comes.
+local opening ---@type string?
 
 ---@param id? string
 ---@param entries prime.Entry[]
@@ -51,16 +50,17 @@ local function upsert(entry)
   events.emit("entry", present or entry)
 end
 
----@param event table
-local function apply(event)
-  if event.type == "entry" then
-    upsert(event.entry)
-  elseif event.type == "delta" and by_id[event.id] then
-    local entry = by_id[event.id]
-    entry[event.field] = entry[event.field] .. event.text
-    events.emit("entry", entry)
-  elseif event.type == "reset" and not attaching then
-    async.run(M.open, M.id)
+---@param snapshot prime.Snapshot
+local function show(snapshot)
+  local agent, root = snapshot.agent, snapshot.ancestors[1]
+  M.visited[agent.rootId] = true
+  for _, rows in ipairs({ snapshot.ancestors, { agent }, snapshot.children, snapshot.deeper }) do
+    agents.learn(rows)
+  end
+  replace(agent.sessionId, snapshot.entries, snapshot.hasMore)
+  -- The chat shows the requests of its whole tree, and a snapshot has only its own branch.
+  if root and root.needsUser > agent.needsUser then
+    async.run(agents.list, { parentId = root.sessionId, descendants = true })
   end
 end
 
@@ -74,35 +74,24 @@ end
 ---@async
 ---@param id string
 function M.open(id)
-  local attempt = { id = id, held = {} }
-  attaching = attempt
-  local learn = agents.expect()
+  opening = id
   local ok, snapshot = async.try(server.call, "prime.attach", { sessionId = id })
-  if attaching ~= attempt then
+  if opening ~= id then
     return
   end
-  attaching = nil
+  opening = nil
   if not ok then
     async.fail(snapshot)
   end
   if M.id ~= snapshot.agent.sessionId then
     detach(M.id)
   end
-  M.visited[snapshot.agent.rootId] = true
-  learn(snapshot.ancestors)
-  learn({ snapshot.agent })
-  learn(snapshot.children)
-  replace(snapshot.agent.sessionId, snapshot.entries, snapshot.hasMore)
-  for _, event in ipairs(attempt.held) do
-    if event.seq > snapshot.seq or event.type == "reset" then
-      apply(event)
-    end
-  end
+  show(snapshot)
 end
 
 ---Leave the session running, so that the next prompt starts another.
 function M.leave()
-  attaching = nil
+  opening = nil
   detach(M.id)
   replace(nil, {}, false)
 end
@@ -156,11 +145,26 @@ function M.required()
   return M.id or async.fail("There is no session yet. Send a prompt, or use :Prime attach.")
 end
 
+local function reopen()
+  if M.id and not opening then
+    async.run(M.open, M.id)
+  end
+end
+
+events.on("connected", reopen)
 events.on("server", function(event)
-  if attaching and event.sessionId == attaching.id then
-    table.insert(attaching.held, event)
-  elseif M.id and (event.sessionId == M.id or event.type == "reset" and event.sessionId == "") then
-    apply(event)
+  if event.sessionId ~= M.id then
+    return
+  elseif event.type == "entry" then
+    upsert(event.entry)
+  elseif event.type == "delta" and by_id[event.id] then
+    local entry = by_id[event.id]
+    entry[event.field] = entry[event.field] .. event.text
+    events.emit("entry", entry)
+  elseif event.type == "reset" and event.snapshot then
+    show(event.snapshot)
+  elseif event.type == "reset" then
+    reopen() -- To learn why there is no snapshot.
   end
 end)
 

@@ -1,6 +1,5 @@
 ---What the user learns of agents without looking at the chat: statusline, notices, `User` events.
 local agents = require("prime.agents")
-local approval = require("prime.chat.approval")
 local async = require("prime.async")
 local events = require("prime.events")
 local format = require("prime.ui.format")
@@ -14,14 +13,29 @@ local M = {}
 
 local ENDINGS = { done = "has finished", error = "has failed", limit = "has reached a limit" }
 
+---What the sessions of this directory do, for when the chat has none.
+---@return string?
+local function overview()
+  local running = 0
+  for _, root in ipairs(agents.children(nil)) do
+    if agents.is_here(root) then
+      if root.needsUser > 0 then
+        return "Prime: needs approval"
+      end
+      running = running + root.runningBelow + (root.state == "running" and 1 or 0)
+    end
+  end
+  return running > 0 and ("Prime: %d running"):format(running) or nil
+end
+
 ---@return string
 function M.line()
   local agent = session.agent()
   if not agent then
-    return ""
+    return overview() or ""
   end
-  local state = approval.waiting() and "needs approval" or format.state(agent)
-  local parts = { "Prime: " .. format.clip(state, 30) }
+  local parts = agents.lineage(agent)[1].needsUser > 0 and { "Prime: needs approval" }
+    or { "Prime: " .. format.clip(agent.label, 30), format.below(agent) }
   if #hunks.pending > 0 then
     table.insert(parts, #hunks.pending .. " to review")
   end
@@ -68,7 +82,6 @@ local report_soon = vim.schedule_wrap(function()
   unreported = {}
   for _, item in ipairs(news) do
     if session.visited[item.agent.rootId] then
-      redraw()
       report(item.agent, item.before)
     elseif prompt.sending > 0 then
       table.insert(unreported, item)
@@ -78,7 +91,13 @@ end)
 
 events.on("agent", function(agent, before)
   table.insert(unreported, { agent = agent, before = before })
+  redraw()
   report_soon()
+end)
+
+events.on("connected", function()
+  -- Nobody asked, so a failure is not shown. The next command will meet it.
+  async.run(async.try, agents.list, { cwd = vim.fn.getcwd() })
 end)
 
 events.on("session", function()

@@ -37,8 +37,7 @@ export function watchAgents(agents: AgentStore, conversation: Conversation, chat
       const ended = isBusy(before) && !isBusy(after);
       if (!ended || after.parentId || chat.shows(after.sessionId)) return;
       const { outcome } = after;
-      const resting = agents.family(after.rootId).every((each) => each.state !== "running");
-      if (outcome && outcome !== "aborted" && (resting || outcome !== "done")) {
+      if (outcome && outcome !== "aborted" && (!after.runningBelow || outcome !== "done")) {
         background(notify(after, ENDINGS[outcome], outcome !== "done"));
       }
     }),

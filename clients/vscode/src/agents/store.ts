@@ -1,6 +1,5 @@
 import * as vscode from "vscode";
 import { asOpened } from "../editor/paths";
-import { isBusy } from "../format";
 import type { AgentInfo } from "../protocol";
 import { background, own } from "../registry";
 import type { Server } from "../server/connection";
@@ -21,9 +20,6 @@ export class AgentStore {
   /** The levels that have been listed in full, by parent. The roots are under `null`. */
   private readonly levels = new Map<string | null, Promise<void>>();
   private readonly opened = new Set<string>();
-  /** How many events there have been, and the number of each agent's last. */
-  private eventCount = 0;
-  private readonly lastEvents = new Map<string, number>();
   private batch: AgentsChange = { updated: new Set(), listed: new Set() };
   private readonly changes = own(new vscode.EventEmitter<AgentsChange>());
   private readonly events = own(
@@ -38,15 +34,12 @@ export class AgentStore {
   constructor(private readonly server: Server) {
     own(
       server.onEvent((event) => {
-        if (event.type !== "agent") return;
-        const before = this.get(event.agent.sessionId);
-        this.lastEvents.set(event.agent.sessionId, ++this.eventCount);
-        this.learn([event.agent]);
-        this.events.fire({ before, after: event.agent });
+        if (event.type === "agent") this.update(event.agent);
+        else if (event.type === "reset" && event.agents) this.replace(event.agents);
       }),
     );
     own(
-      server.onStale(() => {
+      server.onConnect(() => {
         const parents = new Set([null, ...this.levels.keys()]);
         this.levels.clear();
         for (const parent of parents) background(this.load(parent));
@@ -81,8 +74,9 @@ export class AgentStore {
     return this.opened.has(agent.rootId) || !!vscode.workspace.getWorkspaceFolder(asOpened(cwd));
   }
 
-  ours(): AgentInfo[] {
-    return [...this.agents.values()].filter((agent) => this.isOurs(agent));
+  /** The rows that sum up all that this window's sessions do. */
+  ourRoots(): AgentInfo[] {
+    return this.children(null).filter((root) => this.isOurs(root));
   }
 
   adopt(rootId: string): void {
@@ -94,33 +88,18 @@ export class AgentStore {
     if (!this.server.running) return;
     let level = this.levels.get(parentId);
     if (!level) {
-      const newest = this.beforeAsking();
-      level = this.server.call("prime.agents", { parentId, archived: true }).then((answer) => {
-        const agents = answer.agents.map(newest);
+      level = this.server.call("prime.agents", { parentId, archived: true }).then(({ agents }) => {
         this.learn(agents);
         // A map keeps the order of insertion, and the server's order is the right one.
         for (const agent of agents) {
           this.agents.delete(agent.sessionId);
           this.agents.set(agent.sessionId, agent);
         }
-        // What runs, or waits for approval, counts however deep it is and whatever is unfolded.
-        for (const agent of agents) {
-          if (agent.childCount && isBusy(agent)) background(this.load(agent.sessionId));
-        }
       });
       this.levels.set(parentId, level);
       level.catch(() => this.levels.delete(parentId));
     }
     await level;
-  }
-
-  /** Events can overtake an answer. This gives a function that prefers them to what it says. */
-  beforeAsking(): (answered: AgentInfo) => AgentInfo {
-    const asked = this.eventCount;
-    return (answered) => {
-      const overtaken = (this.lastEvents.get(answered.sessionId) ?? 0) > asked;
-      return (overtaken && this.get(answered.sessionId)) || answered;
-    };
   }
 
   learn(agents: AgentInfo[]): void {
@@ -131,6 +110,22 @@ export class AgentStore {
       this.agents.set(agent.sessionId, agent);
     }
     this.announce();
+  }
+
+  private update(after: AgentInfo): void {
+    const before = this.get(after.sessionId);
+    this.learn([after]);
+    this.events.fire({ before, after });
+  }
+
+  private replace(rows: AgentInfo[]): void {
+    const replaced = new Map(this.agents);
+    this.agents.clear();
+    this.learn(rows);
+    for (const after of rows) {
+      const before = replaced.get(after.sessionId);
+      if (before) this.events.fire({ before, after });
+    }
   }
 
   private readonly announce = throttle(BATCH_MS, () => {

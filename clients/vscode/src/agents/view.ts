@@ -105,7 +105,7 @@ export class AgentsView implements vscode.TreeDataProvider<string> {
   private refresh({ updated, listed }: AgentsChange): void {
     for (const id of updated) this.stale.add(id);
     for (const id of listed) this.stale.add(this.getParent(id));
-    const waiting = this.agents.ours().filter((agent) => agent.approval).length;
+    const waiting = this.agents.ourRoots().reduce((sum, root) => sum + root.needsUser, 0);
     const badge = { value: waiting, tooltip: `${waiting} waiting for approval` };
     this.tree.badge = waiting ? badge : undefined;
     background(this.draw());

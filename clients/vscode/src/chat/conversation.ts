@@ -2,7 +2,7 @@ import { randomUUID } from "node:crypto";
 import * as vscode from "vscode";
 import type { AgentStore } from "../agents/store";
 import { workingDirectory } from "../editor/context";
-import type { AgentInfo, ChatParams, ChatResult, Event, Snapshot } from "../protocol";
+import type { AgentInfo, ChatParams, ChatResult, Snapshot } from "../protocol";
 import { background, messageOf, own } from "../registry";
 import type { Server } from "../server/connection";
 import type { Choices, TranscriptEvent } from "./messages";
@@ -14,8 +14,6 @@ export class Conversation {
   sessionId: string | undefined;
   /** What the next new session starts with. */
   private pending: Choices;
-  /** The events that came while a snapshot was on its way. */
-  private held: Event[] | undefined;
   /** Making a session and changing its settings, one at a time and in the user's order. */
   private preparing: Promise<unknown> = Promise.resolve();
   private readonly switches = own(new vscode.EventEmitter<{ created: boolean }>());
@@ -35,13 +33,13 @@ export class Conversation {
   ) {
     this.sessionId = state.get("session");
     this.pending = state.get("choices", {});
-    own(server.onStale(() => void this.attach()));
+    own(server.onConnect(() => void this.attach()));
     own(
       server.onEvent((event) => {
         if (event.sessionId !== this.sessionId) return;
-        if (event.type === "reset") void this.attach();
-        else if (this.held) this.held.push(event);
-        else this.forward(event);
+        if (event.type === "entry" || event.type === "delta") this.events.fire(event);
+        else if (event.type === "reset" && event.snapshot) this.show(event.snapshot);
+        else if (event.type === "reset") void this.attach(); // To learn why there is no snapshot.
       }),
     );
   }
@@ -79,23 +77,12 @@ export class Conversation {
   /** Get the newest page, then the events that follow it. A failure goes to `onFailure`. */
   async attach(): Promise<void> {
     const { sessionId } = this;
-    const held: Event[] = [];
-    this.held = held;
     if (!sessionId || !this.server.running) return;
-    const overtaken = () => this.held !== held;
-    const newest = this.agents.beforeAsking();
     try {
       const snapshot = await this.server.call("prime.attach", { sessionId });
-      if (overtaken()) return;
-      this.agents.adopt(snapshot.agent.rootId);
-      this.agents.learn([...snapshot.ancestors, snapshot.agent, ...snapshot.children].map(newest));
-      this.held = undefined;
-      this.snapshots.fire(snapshot);
-      for (const event of held.filter(({ seq }) => seq > snapshot.seq)) this.forward(event);
+      if (sessionId === this.sessionId) this.show(snapshot);
     } catch (error) {
-      if (overtaken()) return;
-      this.held = undefined;
-      this.failures.fire(messageOf(error));
+      if (sessionId === this.sessionId) this.failures.fire(messageOf(error));
     }
   }
 
@@ -160,7 +147,10 @@ export class Conversation {
     return result;
   }
 
-  private forward(event: Event): void {
-    if (event.type === "entry" || event.type === "delta") this.events.fire(event);
+  private show(snapshot: Snapshot): void {
+    const { ancestors, agent, children, deeper } = snapshot;
+    this.agents.adopt(agent.rootId);
+    this.agents.learn([...ancestors, agent, ...children, ...deeper]);
+    this.snapshots.fire(snapshot);
   }
 }

@@ -35,11 +35,14 @@ export class Server {
   private client: LanguageClient | undefined;
   private readonly answers = new Map<string, (params: never) => unknown>();
   private readonly events = own(new vscode.EventEmitter<Event>());
+  private readonly connections = own(new vscode.EventEmitter<void>());
   private readonly stale = own(new vscode.EventEmitter<void>());
   private readonly states = own(new vscode.EventEmitter<void>());
 
   readonly onEvent = this.events.event;
-  /** Everything learnt from the server must be asked for again. Fires on each connection too. */
+  /** A new server has no subscriptions. */
+  readonly onConnect = this.connections.event;
+  /** What no snapshot holds must be asked for again: the server is new, or events were missed. */
   readonly onStale = this.stale.event;
   readonly onStateChange = this.states.event;
 
@@ -67,7 +70,7 @@ export class Server {
     for (const [method, answer] of this.answers) client.onRequest(method, answer);
     client.onNotification("prime/event", (event: Event) => {
       if (event.type === "reset" && !event.sessionId) this.stale.fire();
-      else this.events.fire(event);
+      this.events.fire(event);
     });
     // These name files, and the stock handler would show a link in a file's name as one.
     client.onNotification(ShowMessageNotification.type, ({ type, message }) => {
@@ -76,7 +79,9 @@ export class Server {
     });
     client.onDidChangeState(({ newState }) => {
       this.states.fire();
-      if (newState === State.Running) this.stale.fire();
+      if (newState !== State.Running) return;
+      this.connections.fire();
+      this.stale.fire();
     });
     this.client = client;
     await client.start();
@@ -88,6 +93,10 @@ export class Server {
     if (client?.isRunning()) await client.dispose();
   }
 
+  /**
+   * The client library handles one message in each pass of the event loop, in order. So the caller
+   * has the answer before any later event, provided that it awaits nothing else in between.
+   */
   async call<Name extends keyof Commands>(
     command: Name,
     params: Commands[Name]["params"],

@@ -47,7 +47,7 @@ function M.lines()
     return { { "◆ ", "PrimeAccent" }, { format.one_line(job), "PrimeMuted" } }
   end)
   add_some(lines, children_of(agent.sessionId), function(child)
-    local state = { "  " .. format.one_line(format.state(child)), "PrimeMuted" }
+    local state = { "  " .. format.one_line(child.label), "PrimeMuted" }
     return { format.state_icon(child), { format.clip(child.name, 24) }, state }
   end)
   if #hunks.pending > 0 then

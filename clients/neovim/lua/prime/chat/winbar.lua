@@ -13,8 +13,7 @@ function M.chat()
     return "%#PrimeTitle# Prime"
   end
   local width = vim.api.nvim_win_get_width(0)
-  local icon, state =
-    format.state_icon(agent), format.clip(format.state(agent), math.floor(width / 3))
+  local icon, state = format.state_icon(agent), format.clip(agent.label, math.floor(width / 3))
   local room = math.max(width - vim.api.nvim_strwidth(state) - 6, 4)
   local names = {}
   for index, member in ipairs(agents.lineage(agent)) do

@@ -125,34 +125,31 @@ function M.path(path)
   return vim.fn.fnamemodify(path, ":~:.")
 end
 
-local OUTCOMES = { error = "failed", limit = "reached a limit", aborted = "stopped" }
-
+---What its descendants do. Nil when they all rest.
 ---@param agent prime.AgentInfo
----@return string
-function M.state(agent)
-  if agent.approval then
-    return "needs approval"
-  elseif agent.state == "running" then
-    return agent.activity or "running"
-  elseif agent.waiting then
-    return "waiting"
+---@return string?
+function M.below(agent)
+  local asking = agent.needsUser - (agent.approval and 1 or 0)
+  if asking > 0 then
+    return ("%d %s approval"):format(asking, asking == 1 and "needs" or "need")
   end
-  return agent.archived and "archived" or OUTCOMES[agent.outcome] or agent.state
+  return agent.runningBelow > 0 and agent.runningBelow .. " running" or nil
 end
+
+---@type table<string, prime.Chunk>
+local ICONS = {
+  needs_approval = { "? ", "PrimeWarning" },
+  running = { "● ", "PrimeRunning" },
+  waiting = { "◐ ", "PrimeRunning" },
+  failed = { "✗ ", "PrimeError" },
+  limit = { "✗ ", "PrimeError" },
+  idle = { "○ ", "PrimeOk" },
+}
 
 ---@param agent prime.AgentInfo
 ---@return prime.Chunk
 function M.state_icon(agent)
-  if agent.approval then
-    return { "? ", "PrimeWarning" }
-  elseif agent.state == "running" then
-    return { "● ", "PrimeRunning" }
-  elseif agent.waiting then
-    return { "◐ ", "PrimeRunning" }
-  elseif agent.outcome == "error" or agent.outcome == "limit" then
-    return { "✗ ", "PrimeError" }
-  end
-  return { "○ ", agent.state == "idle" and "PrimeOk" or "PrimeMuted" }
+  return ICONS[agent.needsUser > 0 and "needs_approval" or agent.phase] or { "○ ", "PrimeMuted" }
 end
 
 return M

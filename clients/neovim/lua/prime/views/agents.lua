@@ -26,9 +26,8 @@ end
 
 ---@return prime.AgentInfo[]
 local function roots()
-  local below = vim.fn.getcwd():gsub("/$", "") .. "/"
   local found = agents.filter(function(agent)
-    local near = vim.startswith(agent.cwd .. "/", below) or session.visited[agent.sessionId]
+    local near = agents.is_here(agent) or session.visited[agent.sessionId]
     return not agent.parentId and is_listed(agent) and (everywhere or near)
   end)
   for index = #found, 1, -1 do
@@ -48,9 +47,9 @@ end
 ---@return prime.Row
 local function row_of(agent, depth)
   local id, details = agent.sessionId, {}
-  local state = format.state(agent)
-  local is_quiet = state == "idle" or state == "inactive"
-  table.insert(details, is_quiet and format.age(agent.lastActivity) or format.clip(state, 24))
+  local quiet = agent.phase == "idle" or agent.phase == "inactive"
+  table.insert(details, quiet and format.age(agent.lastActivity) or format.clip(agent.label, 24))
+  table.insert(details, (format.below(agent)))
   if agent.childCount > 0 and not expanded[id] then
     table.insert(details, format.count(agent.childCount, "subagent"))
   end
@@ -213,8 +212,8 @@ function M.open()
 end
 
 events.on("agent", async.coalesce(100, draw))
-events.on("server", function(event)
-  if event.type == "reset" and event.sessionId == "" and list:visible() then
+events.on("connected", function(again)
+  if again and list:visible() then
     async.run(load)
   end
 end)

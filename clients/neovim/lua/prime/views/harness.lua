@@ -86,7 +86,7 @@ end
 local load_soon = async.coalesce(100, load)
 
 events.on("server", function(event)
-  if event.type == "changed" and event.topic == "harness" then
+  if event.type == "reset" or event.type == "changed" and event.topic == "harness" then
     load_soon()
     for _, buf in ipairs(vim.tbl_filter(buffers.is_file, vim.api.nvim_list_bufs())) do
       if vim.b[buf].prime_entry then

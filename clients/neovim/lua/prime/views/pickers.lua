@@ -16,7 +16,7 @@ function M.session()
     async.fail("This directory has no sessions; :Prime agents can show those of others.")
   end
   local chosen = ask.select("Session", roots, function(agent)
-    local name, state = format.clip(agent.name, 50), format.clip(format.state(agent), 20)
+    local name, state = format.clip(agent.name, 50), format.clip(agent.label, 24)
     return ("%s (%s, %s)"):format(name, state, format.age(agent.lastActivity))
   end)
   if chosen then

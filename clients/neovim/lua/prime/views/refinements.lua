@@ -147,7 +147,7 @@ end
 local load_soon = async.coalesce(100, load)
 
 events.on("server", function(event)
-  if event.type == "changed" and event.topic == "harness" then
+  if event.type == "reset" or event.type == "changed" and event.topic == "harness" then
     load_soon()
   end
 end)
