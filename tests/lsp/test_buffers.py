@@ -45,6 +45,25 @@ def test_with_a_plugin_the_smallest_edit_is_applied_and_saved_with_the_unsaved_t
 
 
 @pytest.mark.quick
+def test_an_edit_of_a_saved_buffer_asks_for_its_text_once(warm):
+    editor = Editor(warm)
+    buffer = opened(editor)
+    warm.cells("await edit('f.txt', 'b', 'B')")
+    assert buffer.text == buffer.path.read_text() == "a\nB\nc\n"
+    edit = [method for method, _ in editor.requests if method != "prime/language"]
+    assert edit[:3] == ["prime/buffer", APPLY, "prime/save"]
+
+
+@pytest.mark.parametrize("old", ["b", "mine"])
+def test_an_edit_sees_typing_that_the_editor_has_not_reported(warm, old):
+    editor = Editor(warm)
+    buffer = opened(editor)
+    buffer.text = "mine\n" + buffer.text
+    warm.cells(f"await edit('f.txt', {old!r}, 'X')")
+    assert buffer.text == buffer.path.read_text() == "mine\na\nb\nc\n".replace(old, "X")
+
+
+@pytest.mark.quick
 def test_a_plain_editor_gets_the_edit_and_no_custom_message(warm):
     editor = Editor(warm, plugin=False)
     buffer = opened(editor)

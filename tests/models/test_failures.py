@@ -1,4 +1,4 @@
-"""Which failures are retried, which are conceded to, and what the user is told of the rest."""
+"""Which failures are retried, which have a fallback, and what the user is told of the rest."""
 
 import itertools
 import json

@@ -28,7 +28,7 @@ def test_fenced_block_runs_in_the_kernel(warm, model):
     assert model.requests[1].last.split() == ["Output", "of", "the", "cell:", "42"]
 
 
-def test_concession_is_a_notice_that_stays(warm, model):
+def test_fallback_is_a_notice_that_stays(warm, model):
     model.script(refusal("m does not support tools"), "Hello.")
     session = warm.client.ask("Hello")["sessionId"]
     assert notices(warm, session) == [

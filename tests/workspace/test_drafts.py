@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from prime_lsp.protocol.internal.capture import Delta, Version
+from prime_lsp.protocol.stored.changes import Delta, Version
 from prime_lsp.workspace.capture.drafts import Draft
 
 pytestmark = pytest.mark.quick

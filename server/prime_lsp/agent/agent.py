@@ -83,9 +83,9 @@ class Agent:
         """The one that is running."""
         self.used_at = time.monotonic()
         self.jobs = 0
-        """Commands and background work under way, which keep it loaded."""
+        """Running commands and background jobs. They keep the agent loaded."""
         self.waiters = 0
-        """Those of the jobs that only wait for the others."""
+        """How many of the jobs only wait for other jobs."""
         self.closed = False
         self._scopes: set[anyio.CancelScope] = set()
 

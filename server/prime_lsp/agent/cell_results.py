@@ -23,7 +23,7 @@ class Cell:
     entry_id: str = field(default_factory=new_entry_id)
     """The id that its result will have in the log."""
     outcome: CellOutcome | None = None
-    """None until it has run, and for good if it was refused."""
+    """None until the cell has run. It stays None if the cell was refused."""
     duration_ms: int | None = None
     notes: list[str] = field(default_factory=list)
     """Lines that the model is shown after the output."""

@@ -73,7 +73,7 @@ class Family:
     def is_unattended(self, session_id: str) -> bool:
         for member in self.ancestors(session_id):
             above = self.loaded.get(member.session_id)
-            # An agent that was unloaded while it waited has long had no word from the user.
+            # An agent that was unloaded while it waited has had no prompt for a long time.
             if any(ask() for ask in above.hooks.is_unattended) if above else member.waiting:
                 return True
         return False
@@ -145,7 +145,7 @@ class Family:
         return agent
 
     async def abort(self, session_id: str, ending: TurnEnded | None = ABORTED) -> None:
-        """End the turns of that agent and its descendants. Not for one of those turns to call."""
+        """End the turns of that agent and its descendants. Do not call it from one of them."""
         for member in self.subtree(session_id) if ending else []:
             if self.member(member).waiting:
                 await self.load(member)

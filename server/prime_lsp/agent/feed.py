@@ -73,7 +73,7 @@ class Feed:
         self._publish(ResetEvent(session_id=self._id))
 
     def repeat(self) -> None:
-        """Tell a new daemon what the last one knew. What was logged in between had no event."""
+        """Send a new daemon the agent's state, since no events were sent while none ran."""
         self.changed_now()
         self._publish(ResetEvent(session_id=self._id))
         if self.live:

@@ -156,7 +156,7 @@ class AgentModel:
             asked = [*messages[:-1], UserMessage(content=[*messages[-1].content, reminder])]
 
     def stop_waiting(self) -> None:
-        """Give up each request under way, now if it waits for a retry, or else when it would."""
+        """Fail each running request at its present or next wait for a retry."""
         for sender in self._senders:
             sender.end(PrimeError("The agent was stopped while it waited for its model."))
 

@@ -39,10 +39,10 @@ from prime_lsp.settings.errors import SettingsError
 from prime_lsp.settings.paths import Paths
 from prime_lsp.settings.process import current
 
-_PATIENCE_SECONDS = 60
+_TIMEOUT_SECONDS = 60
 _ATTEMPTS = 8
 _HANDOVER_SECONDS = 5
-"""How long a client leaves it to the newer one, which ended the daemon, to start the next."""
+"""How long a client waits for the newer client, which ended the daemon, to start the next."""
 
 
 class NoDaemon(PrimeError):
@@ -67,7 +67,7 @@ class DaemonClient(anyio.AsyncContextManagerMixin):
         """Those that an editor has open."""
         self.environment = Environment(env=dict(os.environ), process=ProcessSettings(**current()))
         self.build: Build | None = None
-        """A worker's, since it runs the code that was installed when its daemon started."""
+        """Set by a worker, which runs the code that was installed when its daemon started."""
         self._handed_over: Environments | None = None
         self.on_connect: list[Callable[[], None]] = []
         """Called after each connection is made, to say again what the daemon must know."""
@@ -181,7 +181,7 @@ class DaemonClient(anyio.AsyncContextManagerMixin):
 
     async def _reach(self, start: bool) -> Connection:
         failed_starts = 0
-        with anyio.move_on_after(_PATIENCE_SECONDS):
+        with anyio.move_on_after(_TIMEOUT_SECONDS):
             while failed_starts < _ATTEMPTS:
                 try:
                     if start and time.monotonic() >= self._start_after:

@@ -17,14 +17,14 @@ from prime_lsp.settings.paths import Paths
 
 REQUEST_ID = -1
 
-_PATIENCE_SECONDS = 5
+_TIMEOUT_SECONDS = 5
 
 
 def greet(paths: Paths) -> socket.socket | None:
     """A connection to a daemon that need not be replaced. Any trouble is left to `DaemonClient`."""
     with suppress(OSError, ValueError), ExitStack() as unless_welcome:
         link = unless_welcome.enter_context(socket.socket(socket.AF_UNIX))
-        link.settimeout(_PATIENCE_SECONDS)
+        link.settimeout(_TIMEOUT_SECONDS)
         link.connect(str(paths.socket))
         hello = {
             "version": __version__,

@@ -119,7 +119,7 @@ class SessionIndex:
         return changed
 
     def scan(self) -> None:
-        """Take in logs that were added or removed by other means."""
+        """Index the logs that other programs have added or removed."""
         changed_at = self._paths.sessions.stat().st_mtime_ns
         if changed_at == self._scanned_at and not self._unreadable:
             return
@@ -143,7 +143,7 @@ class SessionIndex:
         self._store(found)
 
     def catch_up(self) -> list[AgentInfo]:
-        """Take in the turns that began unheard, while no daemon ran or just before a crash.
+        """Index the turns that began while no daemon ran, or just before a crash.
 
         Returns the rows that have changed.
         """

@@ -1,4 +1,4 @@
-"""Who hears which events, and the snapshot from which a listener starts.
+"""Which client gets which events, and the snapshot from which it starts.
 
 Nothing here awaits between taking a snapshot and sending it, so it has its place among the events.
 """
@@ -108,7 +108,7 @@ class Subscriptions:
             self._reset_all(caller, listener)
 
     def catch_up(self) -> None:
-        """Take in and announce the turns that began unheard."""
+        """Index and announce the turns whose start this daemon was not told of."""
         self._send_rows(self._index.catch_up())
 
     def publish(self, event: Event) -> None:

@@ -219,14 +219,14 @@ class Supervisor:
 
     async def _watch(self, worker: _Worker) -> None:
         try:
-            patience = load_config(self._paths).hung_worker_seconds
+            seconds = load_config(self._paths).hung_worker_seconds
         except SettingsError:
-            patience = Config().hung_worker_seconds
+            seconds = Config().hung_worker_seconds
         with suppress(Disconnected):
             while True:
-                with anyio.move_on_after(patience / 3):
+                with anyio.move_on_after(seconds / 3):
                     return await worker.gone.wait()
-                with anyio.move_on_after(patience) as waited:
+                with anyio.move_on_after(seconds) as waited:
                     await worker.caller.connection.call(PING, Nothing())
                 if waited.cancelled_caught:
                     logger.warning("Killing the hung worker of %s", worker.caller.worker_for)

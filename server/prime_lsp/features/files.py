@@ -112,7 +112,7 @@ class FileAccess(Feature):
         return os.path.realpath(self.agent.cwd / path)
 
     def _author(self) -> dict[str, str]:
-        """A task that outlives its cell is put down to the latest entry."""
+        """A task that outlives its cell is attributed to the latest entry."""
         agent = self.agent
         entry_id = agent.cell.entry_id if agent.cell else agent.log.leaf_id or ""
         return {"session_id": agent.id, "entry_id": entry_id}

@@ -14,7 +14,7 @@ class PlainCalls(Feature):
     async def ask(
         self, turns: Annotated[list[str], Field(min_length=1)], system: str, model: str | None
     ) -> str:
-        """`turns` are the caller's and the model's by turns."""
+        """`turns` alternate between the caller and the model."""
         self.agent.turn.check_not_halted()
         messages: list[Message] = [
             (AssistantMessage if position % 2 else UserMessage)(content=[Text(text=text)])

@@ -243,10 +243,10 @@ async def _first_of(*futures: asyncio.Future[Any], timeout: float | None = None)
 
 async def _stop(process: "KernelProcess", pending: asyncio.Future[Any], began: float) -> None:
     """Interrupt what is running, ever more firmly, until `pending` is done."""
-    for number, patience in _ESCALATION:
+    for number, seconds in _ESCALATION:
         process.interrupt()
         process.signal_started_since(began, number)
-        await asyncio.wait([pending], timeout=patience)
+        await asyncio.wait([pending], timeout=seconds)
         if pending.done():
             process.signal_started_since(began, signal.SIGKILL)
             return

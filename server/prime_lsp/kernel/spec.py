@@ -1,4 +1,4 @@
-"""What a kernel is started with, and what a cell comes to."""
+"""A kernel's settings, and the outcome of a cell."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field

@@ -1,4 +1,4 @@
-"""The one door to all models, shared by the agents of a session tree."""
+"""The entry point for all model requests, shared by the agents of a session tree."""
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping
@@ -16,7 +16,7 @@ from prime_lsp.llm.providers.endpoint import Setup
 from prime_lsp.llm.providers.resolving import describe, split_name
 from prime_lsp.llm.providers.target import Target
 from prime_lsp.llm.transport.exchange import exchange
-from prime_lsp.llm.transport.fallback import concede
+from prime_lsp.llm.transport.fallback import fall_back
 from prime_lsp.llm.transport.request_body import Transcript
 from prime_lsp.llm.transport.retry import Retries, Throttle
 from prime_lsp.protocol.public.models import ModelInfo, ModelRequest, Progress, Sender
@@ -103,8 +103,8 @@ class Gateway:
                     self._reached.add(target.endpoint.base_url)
                 if sender and fault.usage:
                     sender.spent(fault.usage)
-                if concession := concede(target, request, fault):
-                    target, news = concession
+                if fallback := fall_back(target, request, fault):
+                    target, news = fallback
                     self._replace(target.name, target)
                     tell(Progress("retry"))
                     tell(Progress("notice", f"{target.name} {news}."))

@@ -1,6 +1,6 @@
-"""A program that does for the daemon what needs a network, in the environment of whoever asked.
+"""A helper process that makes the daemon's network requests, in the caller's environment.
 
-Usage: errand.py CONFIG_DIR STATE_DIR CWD ERRAND [MODEL]
+Usage: helper_process.py CONFIG_DIR STATE_DIR CWD TASK [MODEL]
 It prints results as lines of JSON. A failure is one line on standard error, and status 1.
 """
 

@@ -27,7 +27,7 @@ def current() -> dict[str, Any]:
 
 
 def reset_for_daemon() -> None:
-    """Shed what the starting shell set, as far as a process can. What we store is owner-only."""
+    """Reset what the starting shell set, as far as a process can. What we store is owner-only."""
     os.umask(0o077)
     for name in _RAISED_FOR_DAEMON:
         hard = resource.getrlimit(_number(name))[1]

@@ -171,7 +171,7 @@ def _equip(
         goals.after_turn,
         refiner.after_turn,
         compactor.after_turn,
-        reports.after_turn,  # Last: the family must not change between its look and the end.
+        reports.after_turn,  # Last: the family must not change between its check and the end.
     ]
     hooks.prompt_section += [
         mcp.prompt_section,

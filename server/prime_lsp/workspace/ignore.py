@@ -1,4 +1,4 @@
-"""Which files capture leaves out: what git ignores, and the litter of tools and editors."""
+"""Which files capture leaves out: what git ignores, and tools' and editors' temporary files."""
 
 import os
 import re
@@ -9,7 +9,7 @@ from typing import Any
 
 from prime_lsp.workspace.git import GitError, git, listed
 
-LITTER = (
+TEMPORARY = (
     *("__pycache__/", "node_modules/", ".ipynb_checkpoints/", ".hg/", ".svn/", ".jj/"),
     *(".DS_Store", ".prime-*.tmp", ".*.sw[a-p]", ".*.swx", "4913", "*~", ".#*", r"\#*#", "*.bck"),
 )
@@ -45,14 +45,14 @@ class Rules:
     @classmethod
     def of_workspace(cls, root: Path) -> "Rules":
         """The rules that apply before any `.gitignore`."""
-        lines = list(LITTER)
+        lines = list(TEMPORARY)
         if holds_home(root):
             lines.append(".*/")
         tracked: set[Path] = set()
         if (root / ".git").exists():
             with suppress(GitError):  # without git, the `.gitignore` files still apply
                 lines += [line for path in _exclude_files(root) for line in _lines(path)]
-                excludes = [f"--exclude={pattern}" for pattern in LITTER]
+                excludes = [f"--exclude={pattern}" for pattern in TEMPORARY]
                 for name in listed(root, "--cached", "--ignored", "--exclude-standard", *excludes):
                     tracked.update([root / name, *(root / name).parents])
         return cls(str(root), lines, tracked=frozenset(map(str, tracked)))

@@ -11,7 +11,7 @@ from prime_lsp.protocol.base import Nothing, SessionParams
 from prime_lsp.protocol.errors import PrimeError
 from prime_lsp.protocol.internal.buffers import (
     ApplyPlanParams,
-    CellParams,
+    AuthorParams,
     ChangedFiles,
     DocumentText,
     EditorState,
@@ -112,13 +112,13 @@ class FilesService:
             self.reads.unload(info.session_id)
 
     async def _rewrite(
-        self, cell: CellParams, path: Path, change: Rewrite, *, is_whole: bool = False
+        self, cell: AuthorParams, path: Path, change: Rewrite, *, is_whole: bool = False
     ) -> None:
         await self.errors.before_edit(cell.session_id, path)
         done = await self.files.rewrite(path, change, Author(cell.session_id, cell.entry_id))
         if is_whole:
             self.reads.wrote(cell.session_id, done)
-        self.errors.after_edit(cell.session_id, path)
+        self.errors.after_edit(cell.session_id, done)
         self._check_recorded(path)
 
 

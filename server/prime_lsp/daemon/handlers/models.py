@@ -127,7 +127,7 @@ class ModelsService:
                 complaint = b"".join([data async for data in process.stderr])
             if await process.wait():
                 said = complaint.decode(errors="replace").strip().rpartition("\n")[2]
-                raise PrimeError(said or "The work was ended from outside; try again.")
+                raise PrimeError(said or "The process was killed; try again.")
         finally:
             await process.aclose()
         return result

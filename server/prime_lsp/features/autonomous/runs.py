@@ -51,7 +51,7 @@ class AutonomousRun(Record):
     gates: list[GateResult] = Field(default_factory=list)
     """From the last time that they ran."""
     workspace: str | None = None
-    """Its token just after one last failed."""
+    """The workspace's token just after a gate last failed."""
     failures: dict[str, int] = Field(default_factory=dict)
     ended: str | None = None
 

@@ -43,7 +43,7 @@ class _Variable:
 
 class Collector(Feature):
     _words: set[str] | None = None
-    """Those of the cells that have run since it looked. None while no collection is under way."""
+    """Words in the cells that ran since the collection began. None while none runs."""
 
     def start(self, notes: str) -> None:
         if self.agent.kernel.alive and self._words is None:
@@ -94,7 +94,7 @@ class Collector(Feature):
 
     async def _drop(self, chosen: list[_Variable], seen: list[_Variable]) -> None:
         agent = self.agent
-        # Between replies, so that no cell is written in ignorance of what has gone.
+        # Between replies, so that the model knows what is gone before it writes a cell.
         async with agent.boundary:
             outcome = Collected(saved=[], lost=[])
             if chosen:

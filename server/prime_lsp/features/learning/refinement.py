@@ -33,12 +33,12 @@ _OCCASIONS: dict[Trigger, str] = {
 
 
 class RefineRequest(Record):
-    """It is owed until the log has a `RefineEnded` with its id."""
+    """It is pending until the log has a `RefineEnded` with its id."""
 
     custom_type = "prime.refine_requested"
     id: str = Field(default_factory=new_record_id)
     session_id: str
-    """A copy of the log, as in a fork, owes nothing."""
+    """A copy of the log, as in a fork, has no pending refinement."""
     at: str = Field(default_factory=timestamp)
     trigger: Trigger
     scope: Scope = "project"

@@ -1,4 +1,4 @@
-"""What stands between new code in a skill and every later kernel: rights, and a trial run."""
+"""The checks on a skill's new code before kernels may import it: rights, and a trial run."""
 
 import dataclasses
 import shutil

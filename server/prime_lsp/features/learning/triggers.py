@@ -8,7 +8,7 @@ from prime_lsp.harness.failures import signature
 from prime_lsp.protocol.public.harness import Trigger
 
 _CELLS_TO_FIX = 5
-"""A lesson is best drawn once the remedy is seen, but a long turn must not hold it back."""
+"""Wait for the fix to a failure before refining, but not for the whole of a long turn."""
 
 _CORRECTION = re.compile(
     r"""^\W*(no|nope|wrong|stop)(?:\s*[,.!:;—–]|\s+-\s|$)(?!\s*(thanks|thank\ you|that'?s\ all))
@@ -37,7 +37,7 @@ class Occasion:
 
 @dataclass
 class Signs:
-    """Holds the first occasion until it is taken."""
+    """Holds the first trigger until it is taken."""
 
     occasion: Occasion | None = None
     _failed: defaultdict[str, list[str]] = field(default_factory=lambda: defaultdict(list))

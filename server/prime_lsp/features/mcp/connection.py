@@ -1,4 +1,4 @@
-"""One life of an MCP server, through the official SDK."""
+"""A connection to an MCP server, through the official SDK."""
 
 import logging
 from collections.abc import AsyncIterator, Awaitable
@@ -32,7 +32,7 @@ class Connection:
         """`server` is ready to run: its `env` is the whole environment."""
         self.tools: dict[str, Tool] = {}
         self.failure: str | None = None
-        """Why it is of no more use."""
+        """Why the connection can no longer be used."""
         self._name = name
         self._server = server
         self._cwd = cwd

@@ -130,7 +130,7 @@ class Messaging(Feature):
         return [other for other in found if other.session_id != agent.id and not other.archived]
 
     def _count_exchange(self, receiver_id: str, name: str) -> int:
-        """Messages in a row count once, so reports of progress are no ping-pong."""
+        """Consecutive messages count once, so that progress reports do not reach the limit."""
         exchanges, pair = self._exchanges, (self.agent.id, receiver_id)
         if receiver_id not in self._told:
             if exchanges[pair] >= (limit := self.agent.config.subagents.max_exchanges):

@@ -27,7 +27,7 @@ class Replied(Record):
 
 
 class Settled(Record):
-    """It owes its parent nothing."""
+    """Its parent is not waiting for a report."""
 
     custom_type = "prime.settled"
 

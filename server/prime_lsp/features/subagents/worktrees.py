@@ -18,8 +18,8 @@ from prime_lsp.protocol.internal.capture import (
     RESTORE_WORKTREE,
     MergeParams,
     WorktreeParams,
-    path_of,
 )
+from prime_lsp.protocol.stored.changes import file_of
 
 
 class Worktrees(Feature):
@@ -61,7 +61,7 @@ class Worktrees(Feature):
         allowed = []
         for uri in (await daemon.call(LIST_UNMERGED, child)).uris:
             with suppress(PrimeError):
-                check_write(agent.kernel.spec, path_of(uri))
+                check_write(agent.kernel.spec, file_of(uri))
                 allowed.append(uri)
         entry_id = agent.cell.entry_id if agent.cell else agent.log.leaf_id or ""
         params = MergeParams(

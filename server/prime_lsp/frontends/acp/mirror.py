@@ -1,6 +1,6 @@
 """Keeps an ACP client's copy of one session current.
 
-Events only change what is owed to the client, so one that reads slowly is sent fewer updates.
+Events only change what is pending for the client, so one that reads slowly is sent fewer updates.
 """
 
 from contextlib import suppress

@@ -1,8 +1,10 @@
 """Keeps the daemon informed of open documents, and does to them what it asks.
 
-The daemon keeps the deadlines of its requests.
+This process owns each buffer's text and base. The daemon has a copy of the text, which may lag, so
+each edit names the state that it expects. The daemon keeps the deadlines of its requests.
 """
 
+import time
 from typing import Any
 
 import anyio
@@ -102,19 +104,31 @@ class OpenBuffers:
         )
 
     async def apply(self, params: ApplyParams) -> Applied:
+        state = (await self.fetch(FetchParams(uri=params.uri, exact=True))).state
         document = self.documents.get(params.uri)
-        if document is None:
-            return Applied(outcome="refused", reason="the file was closed")
+        if not (document and state and state.digest() == params.expected):
+            return Applied(outcome="outdated")
+        if time.monotonic() > params.deadline:
+            return Applied(outcome="unknown", reason="it did not answer in time")
+        edit = self._workspace_edit(params.uri, state, params.text)
         if self._editor.has_plugin:
-            return await self._send_edit(params)
-        if document.version != params.version:
-            return Applied(outcome="refused", reason="the text has changed")
-        return await self._send_and_observe(document, params)
+            answer = await self._send_edit(edit)
+        else:
+            answer = await self._send_and_observe(document, edit, params.text)
+        answer.version = state.version
+        is_to_save = params.save and self._editor.has_plugin and answer.outcome == "applied"
+        if is_to_save and time.monotonic() < params.deadline:
+            answer.saved = Acted(ok=False, reason="the editor did not answer in time")
+            with anyio.move_on_after(params.deadline - time.monotonic()):
+                answer.saved = await self.save(DocumentParams(uri=params.uri))
+        return answer
 
-    async def _send_and_observe(self, document: Document, params: ApplyParams) -> Applied:
+    async def _send_and_observe(
+        self, document: Document, edit: types.WorkspaceEdit, text: str
+    ) -> Applied:
         """Some editors skip a stale edit and still say `applied`, so only their text is trusted."""
         reported, arrived = anyio.Event(), anyio.Event()
-        target = plain(params.after)
+        target = plain(text)
 
         def observe() -> None:
             reported.set()
@@ -123,7 +137,7 @@ class OpenBuffers:
 
         document.on_change.append(observe)
         try:
-            answer = await self._send_edit(params)
+            answer = await self._send_edit(edit)
             with anyio.move_on_after(_REPORT_SECONDS):
                 await (arrived if answer.outcome == "applied" else reported).wait()
         finally:
@@ -132,14 +146,13 @@ class OpenBuffers:
             return answer
         if reported.is_set():
             return Applied(outcome="unknown", reason="the user was typing there")
-        document.assumed = params.after
+        document.assumed = text
         return answer
 
-    async def _send_edit(self, params: ApplyParams) -> Applied:
+    async def _send_edit(self, edit: types.WorkspaceEdit) -> Applied:
         try:
             answer = await self._editor.ask(
-                types.WORKSPACE_APPLY_EDIT,
-                types.ApplyWorkspaceEditParams(self._workspace_edit(params), "Prime"),
+                types.WORKSPACE_APPLY_EDIT, types.ApplyWorkspaceEditParams(edit, "Prime")
             )
         except PrimeError as error:
             return Applied(outcome="refused", reason=str(error))
@@ -147,18 +160,18 @@ class OpenBuffers:
             return Applied(outcome="applied")
         return Applied(outcome="refused", reason=(answer and answer.failure_reason) or "it refused")
 
-    def _workspace_edit(self, params: ApplyParams) -> types.WorkspaceEdit:
+    def _workspace_edit(self, uri: str, state: BufferState, after: str) -> types.WorkspaceEdit:
         # Emacs holds a CRLF file with LF endings, and would show a CR as a character.
-        hides_endings = list(endings(params.before)) == ["\n"]
-        after = with_ending(params.after, "\n") if hides_endings else params.after
+        if list(endings(state.text)) == ["\n"]:
+            after = with_ending(after, "\n")
         edits: list[Any] = [
             types.TextEdit(types.Range(types.Position(*start), types.Position(*end)), text)
-            for start, end, text in line_edits(params.before, after, self._editor.encoding)
+            for start, end, text in line_edits(state.text, after, self._editor.encoding)
         ]
         versioned = self._editor.can("workspace.workspace_edit.document_changes")
         if not (versioned or self._editor.has_plugin):
-            return types.WorkspaceEdit(changes={params.uri: edits})
-        document = types.OptionalVersionedTextDocumentIdentifier(params.uri, params.version)
+            return types.WorkspaceEdit(changes={uri: edits})
+        document = types.OptionalVersionedTextDocumentIdentifier(uri, state.version)
         return types.WorkspaceEdit(document_changes=[types.TextDocumentEdit(document, edits)])
 
     async def set_base(self, params: DocumentText) -> Nothing:
@@ -171,7 +184,13 @@ class OpenBuffers:
         return Nothing()
 
     async def save(self, params: DocumentParams) -> Acted:
-        return await self._editor.ask_plugin(SAVE, params)
+        try:
+            answer = await self._editor.ask_plugin(SAVE, params)
+        except PrimeError as error:
+            return Acted(ok=False, reason=str(error))
+        if answer.ok and (document := self.documents.get(params.uri)):
+            document.note_saved()
+        return answer
 
     async def reload(self, params: DocumentParams) -> Acted:
         return await self._editor.ask_plugin(RELOAD, params)

@@ -48,6 +48,10 @@ class Document:
             listener()
         return changes
 
+    def note_saved(self) -> None:
+        self._disk_stamp = None
+        self.base = self._disk()
+
     def whole(self) -> Typed:
         return Typed(uri=self.uri, lines=self.lines)
 

@@ -19,7 +19,7 @@ from prime_lsp.protocol.errors import PrimeError, explain_invalid
 from prime_lsp.text.positions import Encoding
 from prime_lsp.text.uris import path_of
 
-_PATIENCE_SECONDS = 120.0
+_TIMEOUT_SECONDS = 120.0
 
 _ENCODINGS: dict[str | None, Encoding] = {"utf-8": "utf-8", "utf-32": "utf-32"}
 
@@ -82,7 +82,7 @@ class Editor(LanguageServer):
     def tell(self, message: str, level: types.MessageType = types.MessageType.Info) -> None:
         self.window_show_message(types.ShowMessageParams(level, f"Prime: {message}"))
 
-    async def ask(self, method: str, params: object, seconds: float = _PATIENCE_SECONDS) -> Any:
+    async def ask(self, method: str, params: object, seconds: float = _TIMEOUT_SECONDS) -> Any:
         try:
             with anyio.fail_after(seconds):
                 return await self.protocol.send_request_async(method, params)

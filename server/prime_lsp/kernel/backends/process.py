@@ -1,4 +1,4 @@
-"""One life of a kernel: its process, its channels and its output."""
+"""A running kernel: its process, its channels and its output."""
 
 import asyncio
 import json
@@ -158,7 +158,7 @@ class KernelProcess:
                 case [b"exit", status]:
                     self.status = int(status)
         if not data and self.pid:
-            # The keeper itself was killed, so its last duty falls to this process.
+            # The keeper itself was killed, so this process ends the kernel's descendants.
             with suppress(ProcessLookupError, PermissionError):
                 os.killpg(self.pid, signal.SIGKILL)
         if not data or self.status is not None:

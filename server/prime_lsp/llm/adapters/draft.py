@@ -59,7 +59,7 @@ class Draft:
         self.characters += len(text)
         if part.kind == "call":
             part.text += text
-            # Each look parses all of the arguments, so long ones are looked at less often.
+            # Each preview parses all of the arguments, so long ones are previewed less often.
             if self._on_progress and len(part.text) > part.parsed * 1.02:
                 self._show_code(part)
         elif part.kind == "text" and self._fences:

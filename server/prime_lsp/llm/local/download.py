@@ -20,7 +20,7 @@ _SECONDS_BETWEEN_REPORTS = 0.1
 
 
 def download(setup: Setup, weights: Weights, fetch: bool) -> Iterator[Download]:
-    """How it stands, and with `fetch` how it goes on until it is done."""
+    """The download's state. With `fetch`, its progress until it is done."""
     state = Download(model=f"{LOCAL}/{weights.name}", file=str(weights.file), state="done")
     if weights.url is None or weights.file.is_file():
         weights.require()

@@ -40,12 +40,12 @@ class Connections:
         endpoint: Endpoint,
         url: str,
         body: bytes | None,
-        patience: float,
+        seconds: float,
         headers: Mapping[str, str] = {},
     ) -> AsyncIterator[httpx.Response]:
-        """POST `body`, or GET without one. `patience` is the longest silence, in seconds."""
+        """POST `body`, or GET without one. `seconds` is the longest silence to allow."""
         usual = {"user-agent": f"prime-lsp/{__version__}", "content-type": "application/json"}
-        timeout = httpx.Timeout(patience, connect=min(patience, _CONNECT_SECONDS))
+        timeout = httpx.Timeout(seconds, connect=min(seconds, _CONNECT_SECONDS))
         request = httpx.Request(
             "GET" if body is None else "POST",
             _parsed(url),
@@ -77,12 +77,12 @@ class Connections:
                 idle.append(transport)
 
     async def page(
-        self, endpoint: Endpoint, url: str, body: bytes | None = None, patience: float = 5
+        self, endpoint: Endpoint, url: str, body: bytes | None = None, seconds: float = 5
     ) -> dict[str, Any]:
         """The JSON object at `url`, or an empty one if this server does not give it."""
         try:
-            with anyio.fail_after(patience):
-                async with self.open(endpoint, url, body, patience) as response:
+            with anyio.fail_after(seconds):
+                async with self.open(endpoint, url, body, seconds) as response:
                     await response.aread()
             found = response.json() if response.is_success else {}
         except (httpx.HTTPError, TimeoutError, ValueError):

@@ -1,4 +1,4 @@
-"""Where a provider is and how to be let in: its row, under the user's table and environment."""
+"""A provider's address and credentials, from the catalog, the config and the environment."""
 
 import re
 from base64 import b64encode

@@ -31,7 +31,7 @@ class Target:
     top_effort: Thinking | None = "max"
     """None: it refuses to be told how to think."""
     stale_signatures: frozenset[str] = frozenset()
-    """Of reasoning that the provider has refused to take back."""
+    """Of earlier reasoning that the provider has rejected."""
 
     @property
     def name(self) -> str:

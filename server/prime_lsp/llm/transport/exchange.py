@@ -84,9 +84,9 @@ async def _receive(
     adapter, endpoint = transcript.adapter, transcript.target.endpoint
     headers = {"x-prime-purpose": request.purpose, "x-prime-session": request.session_id}
     url = endpoint.base_url + adapter.path
-    patience = _LONGEST_HOSTED_SILENCE if endpoint.name in HOSTED else _LONGEST_SILENCE
+    seconds = _LONGEST_HOSTED_SILENCE if endpoint.name in HOSTED else _LONGEST_SILENCE
     try:
-        async with connections.open(endpoint, url, body, patience, headers) as response:
+        async with connections.open(endpoint, url, body, seconds, headers) as response:
             await _read(response, adapter.reader(draft), draft)
     except (httpx.ConnectError, httpx.ConnectTimeout, httpx.ProxyError) as error:
         raise Fault("unreachable", str(error) or "no answer") from error

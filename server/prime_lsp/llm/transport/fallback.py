@@ -21,8 +21,8 @@ _OUTPUT_LIMIT = re.compile(r"max_tokens: \d+ > ([1-9]\d{0,8})\b")
 _NO_EFFORT = re.compile(r"reasoning|thinking|effort")
 
 
-def concede(target: Target, request: ModelRequest, fault: Fault) -> tuple[Target, str] | None:
-    """The target that avoids this fault, and what to tell the user. Each concession comes once."""
+def fall_back(target: Target, request: ModelRequest, fault: Fault) -> tuple[Target, str] | None:
+    """The target that avoids this fault, and what to tell the user. Each fallback applies once."""
     said = fault.evidence
     blocks = [block for message in request.messages for block in message.content]
     if fault.kind not in ("refused", "passing"):

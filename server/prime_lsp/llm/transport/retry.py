@@ -101,7 +101,7 @@ class Retries:
 
         seconds = max(asked, self._backoff * random.uniform(0.75, 1))
         if fault.kind == "rate":
-            # An agent that is held back shows no cause, so after this long it asks for itself.
+            # A paused agent shows no cause, so after this long it sends its own request.
             self._throttle.slow_down(min(seconds, settings.longest_wait_seconds))
         is_outage = self._failures > _RETRIES_WHEN_ABSENT or asked > 4 * settings.first_wait_seconds
         cause = fault.cause(target)

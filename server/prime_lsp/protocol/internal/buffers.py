@@ -1,5 +1,6 @@
 """Internal commands about files: between the language server, the daemon and an agent."""
 
+import hashlib
 from typing import Literal
 
 from pydantic import Field
@@ -7,6 +8,7 @@ from pydantic import Field
 from prime_lsp.protocol.base import Model, Nothing, SessionParams
 from prime_lsp.protocol.command import Command
 from prime_lsp.protocol.public.editor import Acted, DocumentParams, LanguageAnswer, LanguageParams
+from prime_lsp.text.style import plain
 
 
 class EditorState(Model):
@@ -49,6 +51,16 @@ class BufferState(Model):
     encoding: str = "utf-8"
     """In which the editor would save. Only a plugin tells."""
 
+    @property
+    def uses_utf8(self) -> bool:
+        return self.encoding.lower().replace("-", "").startswith("utf8")
+
+    def digest(self) -> str:
+        """Covers all that an edit which was worked out from this state relies on."""
+        return hashlib.sha256(
+            f"{self.dirty} {self.uses_utf8} {plain(self.text)}".encode()
+        ).hexdigest()
+
 
 class Fetched(Model):
     state: BufferState | None
@@ -56,14 +68,21 @@ class Fetched(Model):
 
 
 class ApplyParams(DocumentParams):
-    version: int
-    before: str
-    after: str
+    expected: str
+    """The digest of the state that the buffer must be in."""
+    text: str
+    save: bool
+    deadline: float
+    """On the monotonic clock. The daemon stops waiting then, so nothing may start later."""
 
 
 class Applied(Model):
-    outcome: Literal["applied", "refused", "unknown"]
+    outcome: Literal["applied", "outdated", "refused", "unknown"]
     reason: str = ""
+    version: int | None = None
+    """The version that the edit was sent for."""
+    saved: Acted | None = None
+    """The plugin's answer, if it was asked to save."""
 
 
 class WarnParams(Model):
@@ -71,7 +90,9 @@ class WarnParams(Model):
 
 
 FETCH = Command("buffer.fetch", FetchParams, Fetched, "Give a buffer's present state.")
-APPLY = Command("buffer.apply", ApplyParams, Applied, "Change a buffer by `workspace/applyEdit`.")
+APPLY = Command(
+    "buffer.apply", ApplyParams, Applied, "Check a buffer's state, edit it and save it."
+)
 SET_BASE = Command("buffer.setBase", DocumentText, Nothing, "The buffer now descends from this.")
 WARN = Command("buffer.warn", WarnParams, Nothing, "Show the user a warning.")
 ASK_SAVE = Command("buffer.save", DocumentParams, Acted, "Send the plugin `prime/save`.")
@@ -102,15 +123,15 @@ class ChangedFiles(Model):
     paths: list[str]
 
 
-class CellParams(SessionParams):
+class AuthorParams(SessionParams):
     entry_id: str
 
 
-class WriteParams(CellParams, PathParams):
+class WriteParams(AuthorParams, PathParams):
     text: str
 
 
-class EditParams(CellParams, PathParams):
+class EditParams(AuthorParams, PathParams):
     old: str
     new: str
 
@@ -184,7 +205,7 @@ class RenamePlan(Model):
     files: list[FilePlan]
 
 
-class ApplyPlanParams(CellParams, RenamePlan):
+class ApplyPlanParams(AuthorParams, RenamePlan):
     pass
 
 

@@ -14,7 +14,7 @@ from prime_lsp.protocol.stored.log import Queued
 
 
 class Build(Model):
-    """Which code a process runs."""
+    """Identifies the code that a process runs."""
 
     version: str
     installed: float

@@ -144,7 +144,7 @@ class Refinement(Model):
     """How often the error that triggered it has come back; null if no error did."""
 
     def observed(self) -> str:
-        """What has come of it, in a sentence."""
+        """Its effect so far, in a sentence."""
         figures = f"Sessions started with it: {self.sessions}. Uses: {self.uses}."
         if self.recurrences is None:
             return figures

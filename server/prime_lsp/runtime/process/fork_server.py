@@ -19,7 +19,7 @@ from prime_lsp.runtime.process import keeper
 if TYPE_CHECKING:
     from prime_lsp.runtime.process.kernel import AgentKernel
 
-_PATIENCE = 60
+_TIMEOUT_SECONDS = 60
 
 
 def main(listener_fd: str, token_file: str, ipython_dir: str) -> None:
@@ -43,7 +43,7 @@ def _answer(connection: socket.socket, token_file: str, kernel: "AgentKernel") -
     from prime_lsp.runtime.process.startup import serve
 
     os.setsid()
-    connection.settimeout(_PATIENCE)
+    connection.settimeout(_TIMEOUT_SECONDS)
     if _holds_token(connection, token_file):
         connection.settimeout(None)
         keeper.keep(connection, partial(serve, kernel))

@@ -12,7 +12,7 @@ from prime_lsp.runtime.bridge import namespace
 from prime_lsp.runtime.snapshots import snapshot
 
 _SHARE = 0.03
-"""Of the time, how much snapshots may take. Past that, quick cells share one."""
+"""The share of time that snapshots may take. Past that, quick cells share one snapshot."""
 _CREDIT = 2.0
 """For how many seconds an unused share is kept."""
 _LONGEST_DELAY = 1.0

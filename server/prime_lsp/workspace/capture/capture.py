@@ -16,7 +16,8 @@ import anyio
 from anyio.to_thread import run_sync
 
 from prime_lsp.protocol.errors import PrimeError
-from prime_lsp.protocol.internal.capture import CellParams, Changed, Delta, Version
+from prime_lsp.protocol.internal.capture import CellParams
+from prime_lsp.protocol.stored.changes import Changed, Delta, Version
 from prime_lsp.workspace.capture.attribution import Suspect, attribute
 from prime_lsp.workspace.capture.creation_time import born_at
 from prime_lsp.workspace.capture.drafts import Draft
@@ -174,7 +175,7 @@ class Capture:
 
     @asynccontextmanager
     async def own_write(self, path: Path, author: Author | None = None) -> AsyncIterator[None]:
-        """Keep a write of ours from being taken for that of whichever cell is running.
+        """Keep a write of ours from being attributed to a running cell.
 
         With an author, what it does to the disk becomes part of that one's change.
         """
@@ -286,7 +287,7 @@ class Capture:
             for cell in cells:
                 cell.suspect.read_journal()
 
-        # What a look has found is found once only, so it must not be dropped halfway.
+        # A scan reports each change once, so it must not be cancelled.
         with anyio.CancelScope(shield=True):
             async with workspace.lock:
                 cells = list(self._cells.values())

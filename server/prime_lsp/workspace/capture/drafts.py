@@ -5,7 +5,7 @@ from collections import Counter
 from pathlib import Path
 from typing import NamedTuple
 
-from prime_lsp.protocol.internal.capture import Changed, Delta, Version
+from prime_lsp.protocol.stored.changes import Changed, Delta, Version
 
 _SAVE_REPORT_SECONDS = 1.0
 """How long after writing a file an editor may still be on its way to say so."""

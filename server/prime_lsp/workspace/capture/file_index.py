@@ -13,7 +13,8 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
-from prime_lsp.protocol.internal.capture import Limits, Version
+from prime_lsp.protocol.internal.capture import Limits
+from prime_lsp.protocol.stored.changes import Version
 from prime_lsp.workspace.capture.watcher import Watcher
 from prime_lsp.workspace.disk import lstat, may_change_unseen, read_exactly, stamp_of
 from prime_lsp.workspace.history.store import Store

@@ -47,7 +47,7 @@ class IndexCache:
                 file.seek(0, os.SEEK_END)
                 file.write(_encode((path, entry or _NO_FILE) for path, entry in entries))
         except OSError:
-            # With a gap in them, old writes would be put down to the cell that a crash cuts short.
+            # With a gap in them, old writes would be attributed to a cell that a crash interrupts.
             self.is_current = False
             with suppress(OSError):
                 self._file.unlink()

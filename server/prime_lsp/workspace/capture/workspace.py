@@ -18,8 +18,8 @@ from prime_lsp.workspace.ignore import holds_home
 
 _BATCH_SECONDS = 0.05
 _RECONSIDER_SECONDS = 0.1
-_PATIENCE_SECONDS = 20
-_PATIENCE_IN_HUGE_TREE_SECONDS = 3
+_TIMEOUT_SECONDS = 20
+_HUGE_TREE_TIMEOUT_SECONDS = 3
 
 
 class Workspace:
@@ -88,8 +88,8 @@ class Workspace:
         self.last_used = anyio.current_time()
         while not self._read.is_set():
             is_huge = self._is_home or self.file_index.uncovered
-            patience = _PATIENCE_IN_HUGE_TREE_SECONDS if is_huge else _PATIENCE_SECONDS
-            if anyio.current_time() > self._started + patience:
+            seconds = _HUGE_TREE_TIMEOUT_SECONDS if is_huge else _TIMEOUT_SECONDS
+            if anyio.current_time() > self._started + seconds:
                 return
             with anyio.move_on_after(_RECONSIDER_SECONDS):
                 await self._read.wait()

@@ -1,6 +1,7 @@
 """Which editor has which file open."""
 
 import itertools
+import time
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol
@@ -10,19 +11,25 @@ import anyio
 from prime_lsp.protocol.command import Command, P, R
 from prime_lsp.protocol.errors import Disconnected, PrimeError
 from prime_lsp.protocol.internal.buffers import (
+    APPLY,
     FETCH,
     SET_BASE,
+    Applied,
+    ApplyParams,
     BufferState,
     DocumentText,
     EditorState,
     FetchParams,
     Typed,
 )
+from prime_lsp.text.style import plain
 from prime_lsp.text.uris import path_of
 
 _DEADLINE_SECONDS = 15.0
 _STALLED_SECONDS = 3.0
-_GLANCE_SECONDS = 6.0
+_READ_SECONDS = 6.0
+_ANSWER_SECONDS = 0.5
+"""Left for the language server's answer, when it has waited for the editor in vain."""
 
 _clock = itertools.count()
 
@@ -49,12 +56,16 @@ class Editor:
     stalled: bool = False
     """It missed a deadline and has been silent since, so it gets little time for each file."""
 
+    @property
+    def timeout(self) -> float:
+        return _STALLED_SECONDS if self.stalled else _DEADLINE_SECONDS
+
     async def call(self, command: Command[P, R], params: P, seconds: float | None = None) -> R:
         """The deadline is kept on this side, since Ctrl-Z can stop the language server as well.
 
         With `seconds`, the time that it takes is not held for or against the editor.
         """
-        deadline = seconds or (_STALLED_SECONDS if self.stalled else _DEADLINE_SECONDS)
+        deadline = seconds or self.timeout
         with anyio.move_on_after(deadline) as waiting:
             answer = await self.link.call(command, params)
         if seconds is None:
@@ -85,13 +96,31 @@ class Buffer:
         """None once the buffer or its editor has closed, or if a mere reader gets no answer."""
         params = FetchParams(uri=self.uri, exact=exact)
         try:
-            return (await self.editor.call(FETCH, params, None if exact else _GLANCE_SECONDS)).state
+            return (await self.editor.call(FETCH, params, None if exact else _READ_SECONDS)).state
         except Disconnected:
             return None
         except Unanswered:
             if exact:
                 raise
             return None
+
+    def state_if_saved(self, disk_text: str) -> BufferState | None:
+        """What `fetch` would most likely give, if the last reported text is the disk's."""
+        text = "".join(self.lines)
+        if self.editor.stalled or plain(text) != disk_text:
+            return None
+        return BufferState(text=text, version=-1, base=disk_text, dirty=False)
+
+    async def apply(self, state: BufferState, text: str, *, save: bool) -> Applied:
+        """Give the buffer this text, if it is still in that state."""
+        deadline = time.monotonic() + self.editor.timeout - _ANSWER_SECONDS
+        params = ApplyParams(
+            uri=self.uri, expected=state.digest(), text=text, save=save, deadline=deadline
+        )
+        try:
+            return await self.editor.call(APPLY, params)
+        except Unanswered:
+            return Applied(outcome="unknown", reason="it did not answer in time")
 
     def set_base(self, text: str) -> None:
         self.editor.link.notify(SET_BASE, DocumentText(uri=self.uri, text=text))

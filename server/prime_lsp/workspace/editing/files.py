@@ -4,8 +4,8 @@ Writing the disk and then sending the same edit doubles it, or breaks the editor
 open file is changed in its buffer first, and only then reaches the disk.
 """
 
-from collections.abc import Callable
-from contextlib import AbstractAsyncContextManager, AsyncExitStack, suppress
+from collections.abc import AsyncIterator, Callable
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from weakref import WeakValueDictionary
@@ -14,13 +14,11 @@ import anyio
 
 from prime_lsp.protocol.errors import Disconnected, PrimeError
 from prime_lsp.protocol.internal.buffers import (
-    APPLY,
     ASK_REBASE,
     ASK_RELOAD,
     ASK_SAVE,
     WARN,
     Applied,
-    ApplyParams,
     BufferState,
     WarnParams,
 )
@@ -29,7 +27,7 @@ from prime_lsp.settings.umask import make_user_folder
 from prime_lsp.text.decoding import encode, is_utf8
 from prime_lsp.text.merge import merge
 from prime_lsp.text.style import plain
-from prime_lsp.workspace.editing.buffers import Buffer, Buffers, Unanswered
+from prime_lsp.workspace.editing.buffers import Buffer, Buffers
 from prime_lsp.workspace.editing.disk import check_writable, keep_backup, read_disk, write_disk
 from prime_lsp.workspace.editing.view import View, plain_of, saved_form
 
@@ -91,15 +89,14 @@ class Files:
         """
         path = path.resolve()
         async with self._lock(path):
+            if written := await self._through_saved_buffer(path, change, author):
+                return written
             found = await self._writer(path, exact=True)
-            # Stopping halfway would leave an edit that is neither saved nor recorded.
+            async with self._writing(path):
+                edited = await self._through_editor(*found, change, author) if found else None
+                written = edited or self._on_disk(path, change, author)
+            writer = found[0] if found and edited else None
             with anyio.CancelScope(shield=True):
-                async with AsyncExitStack() as stack:
-                    for context in self.around_write:
-                        await stack.enter_async_context(context(path))
-                    edited = await self._through_editor(*found, change, author) if found else None
-                    written = edited or self._on_disk(path, change, author)
-                writer = found[0] if found and edited else None
                 await self._reconcile_all([b for b in self.buffers.of(path) if b is not writer])
         return written
 
@@ -131,6 +128,15 @@ class Files:
     def _lock(self, path: Path) -> anyio.Lock:
         return self._locks.setdefault(path, anyio.Lock(fast_acquire=True))
 
+    @asynccontextmanager
+    async def _writing(self, path: Path) -> AsyncIterator[None]:
+        # Stopping halfway would leave an edit that is neither saved nor recorded.
+        with anyio.CancelScope(shield=True):
+            async with AsyncExitStack() as stack:
+                for context in self.around_write:
+                    await stack.enter_async_context(context(path))
+                yield
+
     async def _writer(self, path: Path, *, exact: bool) -> tuple[Buffer, BufferState] | None:
         """The buffer with unsaved text, or else the one last used."""
         fetched = [(buffer, await buffer.fetch(exact=exact)) for buffer in self.buffers.of(path)]
@@ -145,6 +151,30 @@ class Files:
                 check_writable(path)
             write_disk(path, after)
         return self._report(Written(path, before, after, author))
+
+    async def _through_saved_buffer(
+        self, path: Path, change: Rewrite, author: Author | None
+    ) -> Written | None:
+        """The usual case, in one request: one editor has the file, with no unsaved text.
+
+        None if that turns out not to be so. Nothing has changed then.
+        """
+        buffers = self.buffers.of(path)
+        if len(buffers) != 1:
+            return None
+        async with self._writing(path):
+            buffer, disk = buffers[0], read_disk(path)
+            if (state := buffer.state_if_saved(plain_of(disk))) is None:
+                return None
+            view = View(path, state, disk)
+            try:
+                after = change(disk)
+                text = view.text_for(after, plugin=buffer.editor.plugin)
+            except PrimeError:  # What the change looks for may have just been typed.
+                return None
+            if text is None or plain(text) == state.base:
+                return None
+            return await self._edit(buffer, view, text, Written(path, disk, after, author))
 
     async def _through_editor(
         self, buffer: Buffer, state: BufferState, change: Rewrite, author: Author | None
@@ -164,16 +194,23 @@ class Files:
             text = view.text_for(after, plugin=buffer.editor.plugin)
             if text is None or after is None:
                 return None
-            check_writable(path)
-            written = Written(path, before, after, author)
-            try:
-                newer = await self._apply(buffer, state, text)
-            except Disconnected:
-                return self._save_ourselves(written, view.disk)
-            if newer is None:
-                return await self._save(buffer, written, view.disk)
-            state = newer
+            if done := await self._edit(buffer, view, text, Written(path, before, after, author)):
+                return done
+            state = await self._fetch_again(buffer, state)
         raise PrimeError(f"The user is typing in {path}, so it was not changed; try again shortly.")
+
+    async def _edit(
+        self, buffer: Buffer, view: View, text: str, written: Written
+    ) -> Written | None:
+        """Give the buffer this text and save it. None if the user typed first."""
+        check_writable(buffer.path)
+        with suppress(OSError):  # The failure to save says more.
+            make_user_folder(buffer.path.parent)
+        try:
+            answer = await self._apply(buffer, view.state, text, save=True)
+        except Disconnected:
+            return self._save_ourselves(written, view.disk)
+        return await self._save(buffer, written, view.disk, answer.saved) if answer else None
 
     async def _rebase(self, buffer: Buffer, state: BufferState) -> BufferState:
         """Prepare to merge the disk into unsaved text."""
@@ -190,28 +227,29 @@ class Files:
         # A plugin may re-base by way of a reload, which would pass for a new base.
         return state.model_copy(update={"base": earlier.base}) if earlier.dirty else state
 
-    async def _apply(self, buffer: Buffer, state: BufferState, text: str) -> BufferState | None:
-        """Give the buffer this text. If the user typed first, give its newer state instead."""
+    async def _apply(
+        self, buffer: Buffer, state: BufferState, text: str, *, save: bool
+    ) -> Applied | None:
+        """Give the buffer this text. None if the user typed first."""
         if plain(text) == plain(state.text):
-            return None
-        params = ApplyParams(uri=buffer.uri, version=state.version, before=state.text, after=text)
-        try:
-            answer = await buffer.editor.call(APPLY, params)
-        except Unanswered:
-            answer = Applied(outcome="unknown", reason="it did not answer in time")
-        if answer.outcome == "applied":
-            return None
+            return Applied(outcome="applied")
+        answer = await buffer.apply(state, text, save=save)
+        if answer.outcome in ("applied", "outdated"):
+            return answer if answer.outcome == "applied" else None
         newer = await self._fetch_again(buffer, state)
-        if answer.outcome == "refused" and newer.version != state.version:
-            return newer
-        if answer.outcome == "unknown" and _has_change(newer.text, state.text, text):
+        if answer.outcome == "refused" and newer.version != answer.version:
             return None
+        if answer.outcome == "unknown" and _has_change(newer.text, state.text, text):
+            return answer
         raise PrimeError(
             f"The editor did not take the change to {buffer.path} ({answer.reason}); "
             "read the file before trying again."
         )
 
-    async def _save(self, buffer: Buffer, written: Written, old_disk: bytes | None) -> Written:
+    async def _save(
+        self, buffer: Buffer, written: Written, old_disk: bytes | None, answer: Acted | None
+    ) -> Written:
+        """`answer` is the plugin's, if it was asked to save along with the edit."""
         path, intended = buffer.path, plain_of(written.after)
         if not buffer.editor.plugin:
             try:
@@ -223,10 +261,8 @@ class Files:
                 buffer.set_base(intended)
             return written
 
-        with suppress(OSError):  # The editor's own failure to save says more.
-            make_user_folder(path.parent)
         try:
-            answer = await buffer.editor.call(ASK_SAVE, DocumentParams(uri=buffer.uri))
+            answer = answer or await buffer.editor.call(ASK_SAVE, DocumentParams(uri=buffer.uri))
         except Disconnected:
             return self._save_ourselves(written, old_disk)
         except PrimeError as error:
@@ -240,7 +276,8 @@ class Files:
                 f"({answer.reason or 'no reason given'}); ask the user to save it."
             )
         self._own_saves.setdefault(path, []).append(hash(saved))
-        buffer.set_base(saved)
+        if not answer.ok:
+            buffer.set_base(saved)
         if saved == intended:
             return self._report(Written(path, written.before, disk, written.author))
         # Whatever else was saved is the user's typing, or their formatter's work.
@@ -277,24 +314,23 @@ class Files:
         state = await buffer.fetch()
         if state and not state.dirty and buffer.editor.plugin:
             if (await buffer.editor.call(ASK_RELOAD, DocumentParams(uri=buffer.uri))).ok:
-                return
+                return None
             state = await buffer.fetch()  # The user may just have begun to type.
         if state is None or not state.dirty:
-            return
+            return None
         view = View(path, state, read_disk(path))
         if not view.diverged:
-            return
+            return None
         if view.disk is None:
             raise PrimeError(f"{path} was deleted, and its unsaved text remains in the editor.")
         view.check_mergeable()
-        pending: BufferState | None = await self._rebase(buffer, state)
+        state = await self._rebase(buffer, state)
         for _ in range(_ATTEMPTS):
-            if pending is not None:
-                view = View(path, pending, view.disk)
-                pending = await self._apply(buffer, pending, view.merged_text())
-        if pending is not None:
-            raise PrimeError(f"The user is typing in {path}, so its buffer lacks the change.")
-        buffer.set_base(plain_of(view.disk))
+            text = View(path, state, view.disk).merged_text()
+            if await self._apply(buffer, state, text, save=False):
+                return buffer.set_base(plain_of(view.disk))
+            state = await self._fetch_again(buffer, state)
+        raise PrimeError(f"The user is typing in {path}, so its buffer lacks the change.")
 
     def _report(self, written: Written) -> Written:
         for listener in self.on_written:

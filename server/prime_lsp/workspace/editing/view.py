@@ -45,15 +45,11 @@ class View:
         return self.state.dirty and self._disk_moved
 
     @property
-    def _editor_uses_utf8(self) -> bool:
-        return self.state.encoding.lower().replace("-", "").startswith("utf8")
-
-    @property
     def _is_foreign(self) -> bool:
         """The file is in some other encoding than UTF-8, or will be once the editor saves it."""
         disk = self.disk or b""
         is_ascii = disk.isascii() and self.state.text.isascii()
-        return not is_utf8(disk) or not (self._editor_uses_utf8 or is_ascii)
+        return not is_utf8(disk) or not (self.state.uses_utf8 or is_ascii)
 
     @cached_property
     def _merged(self) -> str | None:
@@ -96,7 +92,7 @@ class View:
     def text_for(self, after: bytes | None, *, plugin: bool) -> str | None:
         """What the buffer must hold for the file to become `after`. None: write the disk."""
         text = _utf8(after)
-        if text and not (text.isascii() or self._editor_uses_utf8 or self._is_foreign):
+        if text and not (text.isascii() or self.state.uses_utf8 or self._is_foreign):
             raise self._other_encoding()
         if self.state.dirty:
             if text is None:

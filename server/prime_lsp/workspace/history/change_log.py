@@ -12,7 +12,7 @@ from pydantic import Field
 
 from prime_lsp.protocol.base import Model
 from prime_lsp.protocol.errors import PrimeError
-from prime_lsp.protocol.internal.capture import Changed, Delta, Mark, Marked, path_of
+from prime_lsp.protocol.stored.changes import Changed, Delta, Mark, Marked, file_of
 from prime_lsp.settings.atomic import write_atomically
 from prime_lsp.settings.paths import Paths
 from prime_lsp.workspace.history.journal import append_line, encode_line, read_lines
@@ -209,7 +209,7 @@ class Tracked:
 
     @property
     def path(self) -> Path:
-        return path_of(self.uri)
+        return file_of(self.uri)
 
     def marks(self, parts: Parts) -> dict[str, Mark]:
         latest = {part: marked.mark for part, marked in self.history}

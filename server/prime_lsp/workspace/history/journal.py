@@ -10,7 +10,8 @@ from pydantic import Field
 
 from prime_lsp.protocol.base import Model
 from prime_lsp.protocol.errors import PrimeError
-from prime_lsp.protocol.internal.capture import CellParams, Mark
+from prime_lsp.protocol.internal.capture import CellParams
+from prime_lsp.protocol.stored.changes import Mark
 from prime_lsp.settings.paths import Paths
 
 Restoring = Literal["undo", "redo", "restore"]

@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 
-from prime_lsp.protocol.internal.capture import Delta, Mark, Version
+from prime_lsp.protocol.stored.changes import Delta, Mark, Version
 from prime_lsp.text.decoding import decode
 from prime_lsp.workspace.history.hunks import Patch
 from prime_lsp.workspace.history.store import Store

@@ -9,7 +9,7 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
-from prime_lsp.protocol.internal.capture import Version
+from prime_lsp.protocol.stored.changes import Version
 
 _MOST_HELD_BYTES = 64 * 2**20
 

@@ -119,7 +119,7 @@ class Language:
         for item in found:
             if item.uri not in lines:
                 lines[item.uri] = await self._lines(path_of(item.uri))
-        return [_finding(item, lines[item.uri]) for item in found]
+        return [finding_in(lines[item.uri], item) for item in found]
 
     def _editor(self, cwd: Path, path: Path | None) -> Editor:
         if editor := self._files.buffers.plugin_for(cwd.resolve(), path):
@@ -149,7 +149,7 @@ def _located(items: list[dict[str, Any]]) -> list[_Located]:
         ) from error
 
 
-def _finding(item: Diagnostic | _Located, lines: list[str]) -> Finding:
+def finding_in(lines: list[str], item: Diagnostic | _Located) -> Finding:
     start = item.range.start
     line = "".join(lines[start.line : start.line + 1])
     finding = Finding(

@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import groupby
 
-from prime_lsp.protocol.internal.capture import Mark
 from prime_lsp.protocol.public.changes import Change, FileChange, Hunk, ReviewState
+from prime_lsp.protocol.stored.changes import Mark
 from prime_lsp.text.decoding import BOM, decode, valid_unicode
 from prime_lsp.workspace.history.change_log import Tracked
 from prime_lsp.workspace.history.hunks import Place

@@ -7,8 +7,8 @@ from typing import Literal, get_args
 
 from prime_lsp.protocol.base import timestamp
 from prime_lsp.protocol.errors import PrimeError
-from prime_lsp.protocol.internal.capture import Mark, Version
 from prime_lsp.protocol.public.changes import ReviewParams
+from prime_lsp.protocol.stored.changes import Mark, Version
 from prime_lsp.workspace.history.change_log import Tracked
 from prime_lsp.workspace.history.parts import UNDONE, Parts, parts_of
 from prime_lsp.workspace.history.store import Store

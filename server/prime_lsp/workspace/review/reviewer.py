@@ -11,8 +11,8 @@ from anyio.lowlevel import checkpoint
 from anyio.to_thread import run_sync
 
 from prime_lsp.protocol.errors import PrimeError
-from prime_lsp.protocol.internal.capture import Mark, Marked, path_of
 from prime_lsp.protocol.public.changes import Change, Hunk, ReviewParams
+from prime_lsp.protocol.stored.changes import Mark, Marked, file_of
 from prime_lsp.settings.paths import Paths
 from prime_lsp.text.decoding import decode
 from prime_lsp.workspace.capture.capture import Capture
@@ -91,9 +91,9 @@ class Reviewer:
 
     async def original(self, sessions: Sequence[str], uri: str) -> str:
         tracked = await self.tracked(sessions, uri)
-        text = decode(await self._files.current(path_of(uri)) or b"")
+        text = decode(await self._files.current(file_of(uri)) or b"")
         if text is None:
-            raise PrimeError(f"{path_of(uri)} is a binary file, so it has no text to compare.")
+            raise PrimeError(f"{file_of(uri)} is a binary file, so it has no text to compare.")
         return await run_sync(listing.original, plans.by_age(tracked)[::-1], text, self._store)
 
     async def find_hunk(self, sessions: Sequence[str], hunk_id: str) -> tuple[Tracked, Hunk]:
@@ -168,6 +168,6 @@ class Reviewer:
 
 def _names_of(uri: str) -> set[str]:
     """Editors escape URIs differently, and may have reached the file through a link."""
-    path = path_of(uri)
+    path = file_of(uri)
     names = (Path(os.path.realpath(path.parent), path.name), Path(os.path.realpath(path)))
     return {name.as_uri() for name in names}

@@ -8,7 +8,7 @@ from itertools import chain
 from pathlib import Path
 
 from prime_lsp.protocol.errors import PrimeError
-from prime_lsp.protocol.internal.capture import Version, path_of
+from prime_lsp.protocol.stored.changes import Version, file_of
 from prime_lsp.settings.umask import make_user_folder
 from prime_lsp.text.decoding import BOM, decode, encode, mixes_encodings, valid_unicode
 from prime_lsp.workspace.capture.capture import Capture
@@ -114,7 +114,7 @@ class Restorer:
         flip = run[0]
         path, old_uri = flip.item.path, flip.item.delta.old_uri
         if old_uri:
-            return not os.path.lexists(path_of(old_uri) if flip.apply else path)
+            return not os.path.lexists(file_of(old_uri) if flip.apply else path)
         if flip.parts.whole in flip.chosen:
             found = lstat(path)
             return (read_exactly(path, found) if found else None) == self.content(flip.versions[1])
@@ -139,7 +139,7 @@ class Restorer:
         if not has_hunks:
             before_write()
         if delta.old_uri:
-            old = path_of(delta.old_uri)
+            old = file_of(delta.old_uri)
             check_route(old, link_expected=False)
             await self._move(*((old, path) if flip.apply else (path, old)))
             flip.item.is_undone = not flip.apply

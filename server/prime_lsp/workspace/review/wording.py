@@ -5,8 +5,8 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Literal
 
-from prime_lsp.protocol.internal.capture import Delta, path_of
 from prime_lsp.protocol.public.changes import Hunk, Reviewed
+from prime_lsp.protocol.stored.changes import Delta, file_of
 from prime_lsp.text.decoding import valid_unicode
 from prime_lsp.workspace.review.plans import Action, Flip, Plan
 
@@ -36,7 +36,7 @@ def cell_summary(deltas: Sequence[Delta], base: Path) -> str:
     def entry(delta: Delta) -> str:
         notes = [] if delta.kind in ("modified", "renamed") else [str(delta.kind)]
         if delta.old_uri:
-            notes.append(f"was {short_name(path_of(delta.old_uri), base)}")
+            notes.append(f"was {short_name(file_of(delta.old_uri), base)}")
         if delta.doubt or delta.rivals:
             notes.append("perhaps not by you")
         if any(version and not version.digest for version in (delta.before, delta.after)):

@@ -16,7 +16,7 @@ from urllib.parse import quote, unquote
 
 from prime_lsp.protocol.base import Model
 from prime_lsp.protocol.errors import PrimeError
-from prime_lsp.protocol.internal.capture import Version
+from prime_lsp.protocol.stored.changes import Version
 from prime_lsp.settings.atomic import write_atomically
 from prime_lsp.settings.paths import project_root
 from prime_lsp.text.decoding import decode, valid_unicode
@@ -24,7 +24,7 @@ from prime_lsp.text.lines import split_lines
 from prime_lsp.workspace.disk import lstat, read_exactly, stamp_of
 from prime_lsp.workspace.git import GitError, git, listed
 from prime_lsp.workspace.history.store import Store
-from prime_lsp.workspace.ignore import LITTER
+from prime_lsp.workspace.ignore import TEMPORARY
 
 _FORMAT = 1
 
@@ -182,7 +182,7 @@ class Isolation:
 
 def _names(top: Path) -> Iterator[str]:
     """What git tracks or would offer to, submodules included."""
-    excludes = [f"--exclude={pattern}" for pattern in (*LITTER, ".venv/")]
+    excludes = [f"--exclude={pattern}" for pattern in (*TEMPORARY, ".venv/")]
     for name in dict.fromkeys(listed(top, "--cached", "--others", "--exclude-standard", *excludes)):
         if name.startswith("/") or {"..", ".git"} & set(name.split("/")):
             continue  # a cell can write the index, and git lists what it finds there
