@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from prime_lsp.harness.entry import Entry
+from prime_lsp.harness.entry import HarnessEntry
 from prime_lsp.harness.layer import render
 
 pytestmark = pytest.mark.quick
@@ -14,7 +14,7 @@ KINDS = ("prompt", "memory", "skill", "subagent")
 def entry(kind, number, size=40, description=""):
     content = f"Opening {number}. {'x' * size} End of {kind} {number}."
     name, path = f"{kind}_{number}", Path("/nowhere/SKILL.md")
-    return Entry(
+    return HarnessEntry(
         kind, name, f"Title {number}", description, content, "project", "own", path, number
     )
 

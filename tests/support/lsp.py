@@ -133,4 +133,6 @@ class LspClient:
 
     def _answer(self, request):
         handler = self.handlers.get(request["method"], lambda params: None)
-        self._send({"id": request["id"], "result": handler(request.get("params"))})
+        answer = {"id": request["id"], "result": handler(request.get("params"))}
+        if not self.process.stdin.closed:  # A test may end the editor from within a handler.
+            self._send(answer)

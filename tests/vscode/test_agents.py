@@ -86,7 +86,7 @@ def test_a_new_window_shows_at_the_root_that_a_grandchild_needs_approval_or_runs
 
     with code.window(folder) as window:
         expect(window.status).to_have_text("Prime: needs approval")
-        window.palette("Prime: Chat")
+        window.command("primeLsp.agents.focus")
         root = window.row("Agents", "Lead., waiting for subagents · 1 needs approval")
         expect(root).to_have_attribute("aria-expanded", "false")
         expect(root.locator(".codicon-bell-dot")).to_be_visible()
@@ -177,12 +177,17 @@ def test_a_subagents_approval_and_message_appear_in_its_parents_chat(window, mod
     window.expect_reply("Reported.")
 
 
-def test_a_refused_name_comes_back_with_the_reason(window, model):
+def test_a_refused_name_comes_back_with_the_reason(window, model, prime):
     model.script(cell("for n in 'ab': await rlm('Work', name=n * 3)"), "Delegated.", when="Lead.")
     model.respond("Noted.")
     window.send("Lead.")
     for name in ("aaa", "bbb", "Lead."):
         expect(window.row("Agents", f"{name}, idle")).to_be_visible()
+    # The children's reports wake the parent again, and each change redraws the rows below it.
+    session = prime.client("prime.agents")["agents"][0]["sessionId"]
+    prime.client.wait(session)
+    prime.client("prime.rename", sessionId=session, name="At rest")
+    expect(window.row("Agents", "At rest, idle")).to_be_visible()
 
     window.act(window.row("Agents", "aaa"), "Rename Session...")
     window.answer("Rename", "bbb")

@@ -61,6 +61,7 @@ def test_a_missing_key_is_added_from_the_chat_and_the_prompt_is_not_lost(
 ):
     openai = {"api": "chat", "base_url": model.base_url, "api_key_env": "OPENAI_API_KEY"}
     no_model(providers={"lab": None, "openai": openai})
+    model.provider = "openai"
     model.script("Done.")
     window.box.fill("Hello?")
 

@@ -6,7 +6,7 @@ from contextlib import suppress
 import pytest
 
 from prime_lsp.protocol.internal.capture import Limits
-from prime_lsp.workspace.capture.file_index import Ledger
+from prime_lsp.workspace.capture.file_index import FileIndex
 from prime_lsp.workspace.capture.watcher import Watcher
 from prime_lsp.workspace.history.store import Store
 from support.changes import contents
@@ -36,13 +36,13 @@ def test_transitions_lead_from_each_state_of_a_tree_to_the_next(tmp_path, is_wat
     watcher = Watcher(str(root))
     if not is_watched:
         watcher.close()
-    ledger = Ledger(root, store, watcher, Limits(max_files=100, max_file_bytes=100), 10**6)
-    ledger.survey()
+    index = FileIndex(root, store, watcher, Limits(max_files=100, max_file_bytes=100), 10**6)
+    index.survey()
     told = {}
     for _ in range(500):
         for _ in range(rng.randint(1, 8)):
             disturb(rng, root)
-        for path, *entries in ledger.update(watcher.take()):
+        for path, *entries in index.update(watcher.take()):
             before, after = (entry and (entry.mode, store.get(entry.digest)) for entry in entries)
             name = os.path.relpath(path, root)
             assert told.pop(name, None) == before
