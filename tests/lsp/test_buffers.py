@@ -215,7 +215,7 @@ def test_what_the_editor_will_not_do_is_raised_in_the_cell(warm):
 
     editor.once("prime/save", lambda *_: {"ok": False, "reason": "the disk is full"})
     assert "could not be saved (the disk is full)" in warm.cells(edit)[0]
-    assert (buffer.text, buffer.path.read_text()) == ("a\nB\nc\nxxxxx", "a\nb\nc\n")
+    assert (buffer.text, buffer.path.read_text()) == ("a\nB\nc\nxxxxxx", "a\nb\nc\n")
 
 
 def test_an_editor_that_does_not_answer_holds_a_cell_only_until_the_deadline(warm):

@@ -289,10 +289,13 @@ class Window:
             await run("primeLsp.agents.focus");
             await run("primeLsp.chat.focus");
         }""")
+        self.new_session()
+        self.box.fill("")
+
+    def new_session(self):
         # The command's request for the focus arrives late, and would take it from a test's editor.
         # From a button, nothing else moves it to the box.
         self.chat.locator(".picker").first.focus()
         self.command("primeLsp.newSession")
         expect(self.chat.get_by_role("navigation")).to_have_count(0)
         expect(self.box).to_be_focused()
-        self.box.fill("")

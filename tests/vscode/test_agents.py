@@ -94,7 +94,7 @@ def test_a_new_window_shows_at_the_root_that_a_grandchild_needs_approval_or_runs
         expect(window.chat.get_by_label("Approval request")).to_contain_text("docs asks")
         window.button("Run").click()
         wait_for(held.reached.is_set, "the grandchild's next request")
-        window.command("primeLsp.newSession")
+        window.new_session()
 
         window.reload()
 
