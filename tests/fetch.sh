@@ -14,7 +14,7 @@ fetch_python() {
 
 fetch_programs() {
   local missing=""
-  for program in git node npm micromamba chromium tmux emacs luacheck cc; do
+  for program in git node npm micromamba chromium tmux emacs luacheck cc cargo curl gpg ip ssh; do
     command -v "$program" >/dev/null || missing="$missing $program"
   done
   if [ -n "$missing" ]; then
@@ -32,6 +32,11 @@ fetch_programs() {
     uv venv --quiet --clear "$cache/jedi"
     uv pip install --quiet --python "$cache/jedi" jedi-language-server
   fi
+  if [ ! -x "$cache/tools/bin/jupyter-execute" ]; then
+    uv venv --quiet --clear "$cache/tools"
+    uv pip install --quiet --python "$cache/tools" ipykernel nbclient pre-commit
+  fi
+  [ -x "$cache/pnpm/bin/pnpm" ] || npm install --silent --global --prefix "$cache/pnpm" pnpm@10
   if [ ! clients/vscode/node_modules/.package-lock.json -nt clients/vscode/package-lock.json ]; then
     (cd clients/vscode && npm ci --silent)
   fi

@@ -448,3 +448,15 @@ def test_no_other_command_imports_it(warm, model, arguments):
     assert done.returncode == 0
     assert "prime_lsp.frontends.cli.main" in modules
     assert not modules & {"acp", "prime_lsp.frontends.acp"}
+
+
+async def test_a_request_for_access_is_a_permission_request(warm, model):
+    model.script(*[cell("!touch ../outside")] * 2, "Done.")
+    async with connected(warm) as client:
+        await client.begin()
+        client.choices = ["allow_always"]
+        assert await client.prompt("Go.") == "end_turn"
+    [question] = client.questions
+    assert f"touch wants to write {warm.project.parent / 'outside'}" in prose(question)
+    assert question.tool_call_id in [call.tool_call_id for call in client.calls()]
+    assert (warm.project.parent / "outside").exists()

@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from support import without_landlock
+from support import approvals, without
 from support.cells import last_result, more
 from support.lsp import LspClient, LspError
 from support.model import cell, cells
@@ -47,6 +47,8 @@ def test_each_cell_waits_for_its_approval_and_a_refusal_reaches_the_model(warm):
         warm.client("prime.approve", sessionId=session, approvalId=first, decision="once")
     answer(warm.client, session, "b", "refuse", reason="wrong file")
     answer(warm.client, session, "../c", "once")
+    warm.session = session
+    approvals.answer(warm, approvals.next_request(warm), "refuse")
     warm.client.wait(session)
     assert made(warm) == ["a"]
     assert "the user refused this cell. Their reason: wrong file" in warm.model.requests[-1].text
@@ -94,7 +96,7 @@ def test_under_print_mode_a_cell_that_needs_approval_is_an_error(warm):
 
 
 def test_without_a_sandbox_the_user_is_told_and_asked(prime):
-    command = [sys.executable, without_landlock.__file__, prime.command, "serve"]
+    command = [sys.executable, without.__file__, "landlock", prime.command, "serve"]
     editor = LspClient(command, prime.project, prime.env)
     try:
         prime.model.script(cell(touch("a")), "Done.")

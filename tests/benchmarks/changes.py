@@ -2,12 +2,13 @@
 
 Each workspace is a git repository of small, distinct files, a hundred to a folder. A round is a
 reply of the scripted model and its cell, timed between the model's requests. `plan` mode captures
-nothing, so what capture adds is the median round of `pass` in `workspace` mode less that in `plan`
-mode, over 300 rounds of each in alternating turns. Rewriting is the round of a cell that appends to
-1,000 files, less the time that the cell itself measured. The first cell is timed from the prompt,
-with an empty store. The huge tree has 50,000 files and `changes.max_files` at 20,000.
+nothing, so what capture adds is the median round of `pass` in a mode less that in `plan` mode, over
+300 rounds of each in alternating turns. Rewriting is the round of a cell that appends to 1,000
+files, less the time that the same loop takes outside. The first cell is timed from the prompt, with
+the daemon up and an empty store. `workspace` mode has a supervisor, and `full` mode a watcher.
 """
 
+from contextlib import chdir
 from itertools import pairwise
 from statistics import median
 
@@ -16,32 +17,32 @@ from support.changes import changes, files, review
 from support.model import cell
 
 REWRITE = """
-import glob, time
-started = time.perf_counter()
+import glob
 for name in sorted(glob.glob('d00?/*')):
     with open(name, 'a') as file:
         file.write('more\\n')
-print(time.perf_counter() - started)
 """
 
 
 def measure(folder):
-    for count in (5_000, 50_000):
-        with installation(folder / str(count)) as prime:
-            _fill(prime, count)
-            prime.client("prime.help")
-            first = seconds(lambda prime=prime: prime.cells("pass"))
-            yield Figure(f"First cell ever in {count:,} files", first, "s")
-            _await_baseline(prime)
+    with installation(folder) as prime:
+        fill(prime, 50_000)
+        (elsewhere := folder / "elsewhere").mkdir()
+        prime.cells("pass", cwd=str(elsewhere))
+        for mode, way in (("workspace", "Supervisor"), ("full", "Watcher")):
+            prime.configure(permissions=mode)
+            is_supervised = mode == "workspace"
+            first = seconds(lambda: prime.cells("pass"))
             yield Figure(
-                f"Added to a cell that changes nothing, {count:,} files", _added(prime), "ms", 10
+                f"{way}: first cell in 50,000 files", first, "s", 0.5 if is_supervised else None
             )
-            yield from _rewriting(prime, count)
-            if count == 50_000:
-                yield from _restarting(prime, count)
+            _await_baseline(prime)
+            added, most = _added(prime, mode), 1 if is_supervised else 10
+            yield Figure(f"{way}: added to a cell that changes nothing", added, "ms", most)
+            yield from _rewriting(prime, way)
 
 
-def _fill(prime, count):
+def fill(prime, count):
     for number in range(count):
         path = prime.project / f"d{number // 100:03}" / f"f{number}.py"
         path.parent.mkdir(exist_ok=True)
@@ -62,29 +63,19 @@ def _rounds(prime, codes, session=None, **options):
     return [b.time - a.time for a, b in pairwise(prime.model.requests[start:])]
 
 
-def _added(prime):
-    rounds = {"plan": [], "workspace": []}
+def _added(prime, measured):
+    rounds = {"plan": [], measured: []}
     for _ in range(6):
         for mode, times in rounds.items():
             times += _rounds(prime, ["pass"] * 55, permissions=mode)[5:]
-    return (median(rounds["workspace"]) - median(rounds["plan"])) * 1000
+    return (median(rounds[measured]) - median(rounds["plan"])) * 1000
 
 
-def _rewriting(prime, count):
+def _rewriting(prime, way):
+    with chdir(prime.project):
+        own = seconds(lambda: exec(REWRITE))
     took = _rounds(prime, ["pass", REWRITE])[1]
-    own = float(prime.client.entries(prime.session, "toolResult")[-1]["text"].split()[0])
     assert len(files(prime)) == 1000
-    yield Figure(f"Capturing 1,000 rewritten files of {count:,}", took - own, "s", 2)
-    if count == 5_000:
-        yield Figure("Listing that change", seconds(lambda: changes(prime)), "s")
-        yield Figure("Undoing it", seconds(lambda: review(prime, "undo")), "s")
-
-
-def _restarting(prime, count):
-    for name, most in ((f"{count:,} files", 100_000), ("a tree past `max_files`", 20_000)):
-        prime.configure(changes={"max_files": most})
-        prime.run("shutdown")
-        prime.client("prime.help")
-        yield Figure(
-            f"First cell of a new daemon in {name}", seconds(lambda: prime.cells("pass")), "s"
-        )
+    yield Figure(f"{way}: capturing 1,000 rewritten files", took - own, "s", 2)
+    yield Figure(f"{way}: listing that change", seconds(lambda: changes(prime)), "s")
+    yield Figure(f"{way}: undoing it", seconds(lambda: review(prime, "undo")), "s")

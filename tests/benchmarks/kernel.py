@@ -15,6 +15,7 @@ import psutil
 from jupyter_client.manager import start_new_kernel
 
 from benchmarks.figures import Figure, seconds
+from prime_lsp.kernel.guard import Guard
 from prime_lsp.kernel.kernel import Kernel
 from prime_lsp.kernel.launch import start_fork_server
 from prime_lsp.kernel.spec import KernelSpec
@@ -57,7 +58,14 @@ async def _forked(folder, k, c):
     (project := folder / "project").mkdir()
     async with anyio.create_task_group() as tasks:
         first, second, *many = (
-            Kernel(KernelSpec(str(n), project, env, "workspace", Config(), paths), None, tasks)
+            Kernel(
+                KernelSpec(
+                    str(n), project, env, "workspace", Config(), paths, records_changes=True
+                ),
+                None,
+                Guard(),
+                tasks,
+            )
             for n in range(2 + KERNELS)
         )
         start_fork_server(paths)

@@ -105,7 +105,7 @@ def large_tree(window, model):
     wait_for(lambda: all(hold.reached.is_set() for hold in holds), "every subagent's request")
 
     page, root = window.chat.locator("body"), window.row("Agents", "Fan out.")
-    times = [opening(window, root, page, f"{SUBAGENTS} running") for _ in range(5)]
+    times = [opening(window, root, page, "Started.") for _ in range(5)]
     yield from openings(f"Open a parent of {SUBAGENTS} live subagents", times)
     tree, twistie = window.view("Agents"), root.locator(".monaco-tl-twistie")
     times = [opening(window, twistie, tree, "part-0") for _ in range(5)]

@@ -1,7 +1,5 @@
-"""What each mode lets a cell do. Unless a test says otherwise, all lies under `/tmp`."""
+"""What each mode lets a cell do. Nobody is there to allow more."""
 
-import shutil
-import sys
 import tempfile
 from ast import literal_eval
 from contextlib import closing
@@ -10,7 +8,6 @@ from pathlib import Path
 import pytest
 
 from support.cells import more, printed, unload
-from support.packages import wheel
 from support.prime import Prime
 from support.waiting import is_alive, wait_for
 
@@ -45,7 +42,7 @@ async def hosted(path):
     return True
 print([(direct(p), await hosted(p)) for p in {list(map(str, paths))!r}])
 """
-    (shown,) = prime.cells(code, **options)
+    (shown,) = prime.cells(code, interactive=False, **options)
     answers = literal_eval(printed(shown).splitlines()[-1])
     assert all(direct == hosted for direct, hosted in answers), answers
     return [direct for direct, _ in answers]
@@ -86,13 +83,16 @@ def test_a_blocked_write_says_how_to_allow_it_through_links_too(warm, outside, p
     (warm.project / "link").symlink_to(outside)
     (warm.project / "folder").symlink_to(outside.parent)
     ways = [way for way in WAYS_TO_WRITE if not (path == "link" and "remove" in way)]
-    for refusal in warm.cells(*(way.format(path) for way in ways)):
+    for refusal in warm.cells(*(way.format(path) for way in ways), interactive=False):
         assert f"`writable` under [kernel] in {warm.home / 'config.toml'}" in refusal
     assert outside.read_text() == "old"
 
 
 def test_an_outside_file_cannot_be_linked_or_moved_in(warm, outside):
-    warm.cells(f"!ln {outside} hard; echo new > hard; mv {outside} moved; echo new > moved")
+    warm.cells(
+        f"!ln {outside} hard; echo new > hard; mv {outside} moved; echo new > moved",
+        interactive=False,
+    )
     assert outside.read_text() == "old"
 
 
@@ -115,7 +115,12 @@ def test_a_directory_that_a_cell_turns_into_a_link_is_refused(warm, outside):
     (below := warm.project / "below").mkdir()
     swap = f"!cd .. && rmdir below && ln -s {outside.parent} below"
     _, hosted, _, direct = warm.cells(
-        swap, f"await write({str(outside)!r}, 'new')", "exit()", "!echo new > file", cwd=str(below)
+        swap,
+        f"await write({str(outside)!r}, 'new')",
+        "exit()",
+        "!echo new > file",
+        cwd=str(below),
+        interactive=False,
     )
     assert "has become a link" in hosted
     assert "has become a link" in direct
@@ -129,7 +134,7 @@ def test_a_linked_work_tree_can_commit_and_a_forged_one_gains_nothing(warm, outs
     warm.git("worktree", "add", "-q", str(linked))
     commit = "!git -c user.name=A -c user.email=a@example.invalid commit -q --allow-empty -m second"
     forge = "!echo 'gitdir: .' > .git; echo $PWD/.git > gitdir"
-    warm.cells(commit, forge, "exit()", cwd=str(linked))
+    warm.cells(commit, forge, "exit()", cwd=str(linked), interactive=False)
     assert warm.git("log", "-1", "--format=%s", "linked") == "second\n"
     assert writable(warm, outside, warm.project / "a", session=warm.session) == [False, False]
 
@@ -166,46 +171,9 @@ def test_a_state_directory_inside_the_workspace_stays_out_of_reach(prime):
     assert "lab/scripted" in config.read_text()
 
 
-def test_a_file_made_beside_the_state_is_readable_after_the_restart_that_is_advised(warm):
+def test_grep_reads_a_file_made_beside_the_state_after_the_restart_that_is_advised(warm):
     warm.cells("1")
     (late := warm.home.parent / warm.session).write_text("late")
-    refused, _, read = more(warm, f"open({str(late)!r})", "exit()", f"open({str(late)!r}).read()")
+    refused, _, read = more(warm, f"!grep . {late}", "exit()", f"!grep . {late}")
     assert "exit() restarts the kernel" in refused
-    assert read == "'late'"
-
-
-ORDINARY_WORK = {
-    "git": """
-        git init -q . && git config user.name A && git config user.email a@example.invalid
-        echo 1 > a && git add a && git commit -qm one && git checkout -qb other
-        echo 2 > a && git stash -q && git stash pop -q && git commit -qam two
-        git clone -q . "$(mktemp -d)/copy" && git gc -q && echo $((40 + $(cat a)))""",
-    "pip": """
-        {python} -m venv --without-pip env
-        {python} -m pip --python env/bin/python install -q --no-index *.whl
-        env/bin/python -c 'import sample; print(sample.VALUE)'""",
-    "uv": """
-        {uv} venv -q --python {python} env && {uv} pip install -q --offline -p env *.whl
-        env/bin/python -c 'import sample; print(sample.VALUE)'""",
-    "npm": """
-        mkdir lib && cd lib && echo '{{"name": "lib", "version": "1.0.0"}}' > package.json
-        echo 'module.exports = 42' > index.js && npm pack --silent --offline && cd ..
-        echo '{{"scripts": {{"check": "node check.js"}}}}' > package.json
-        echo 'console.log(require("lib") + "")' > check.js
-        npm install --silent --offline --no-audit ./lib/lib-1.0.0.tgz && npm run --silent check""",
-    "pytest": """
-        echo 'def test_it(tmp_path): (tmp_path / "a").write_text("a")' > test_it.py
-        PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 {python} -m pytest -q && echo 42""",
-    "gcc": """
-        echo 'int printf(const char *, ...); int main() {{ printf("%d", 42); }}' > a.c
-        gcc a.c -o a && ./a > /dev/null && ./a > /dev/stdout""",
-}
-
-
-@pytest.mark.parametrize("tool", ORDINARY_WORK)
-def test_ordinary_work_runs_in_workspace_mode(warm, tool):
-    wheel(warm.project, "sample")
-    uv = shutil.which("uv", path=Path(sys.executable).parent)
-    script = ORDINARY_WORK[tool].format(python=sys.executable, uv=uv)
-    (shown,) = warm.cells(f"%%bash -e{script}")
-    assert printed(shown).endswith("42"), shown
+    assert read == "late"

@@ -178,6 +178,7 @@ def test_the_provisioners_give_the_same_confined_kernel(launched):
         "await read('a.txt')",
         f"open({str(outside)!r}, 'w')",
         "os.getppid()",
+        interactive=False,
     )
     assert (group, called) == ("True", "'text'")
     assert "PermissionError" in refused

@@ -353,3 +353,14 @@ def test_panel_survives_being_closed_in_every_way(nvim, model):
         assert "inside" not in nvim.sees("Hello.", "✓ Folded", "a draft")
     nvim.command("tabnew | Prime")
     assert "inside" not in nvim.sees("Hello.", "✓ Folded", "a draft")
+
+
+def test_a_request_for_access_names_the_program_and_can_hold_for_good(nvim, model, warm):
+    model.script(*[cell("!touch ../outside")] * 2, "Understood.")
+    nvim.command("Prime")
+    nvim.keys("Go<CR>")
+    nvim.sees("Allow this?", "touch wants to write", "Enter answers")
+    nvim.keys("<CR>")
+    nvim.answer("2: Always for this project", "2")
+    nvim.sees("Understood.")
+    assert (warm.project.parent / "outside").exists()

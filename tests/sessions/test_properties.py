@@ -178,7 +178,9 @@ def test_a_fuzzed_log_is_read_or_refused_and_loses_no_whole_line(tmp_path, seed)
         assert_pages_show_the_branch(log, 1000)
         nodes = tree_of(log).nodes
         assert len({node.id for node in nodes}) == len(nodes)
-        assert as_html(log, "t").endswith("</html>\n") and as_markdown(log, "t").startswith("# t")
+        assert as_html(log, "t", str).endswith("</html>\n") and as_markdown(
+            log, "t", str
+        ).startswith("# t")
 
 
 @pytest.mark.quick

@@ -23,7 +23,7 @@ def begin(prime, code, session=None, **options):
 
 def printed(result):
     """A cell's result, without the notes on files that follow its output."""
-    return re.split(r"\n?\[(?:Files changed|Changes in)", result)[0]
+    return re.split(r"\n?\[(?:Files changed|Changes in|Refused: )", result)[0]
 
 
 def last_result(prime, session):

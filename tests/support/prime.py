@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import subprocess
 import sys
 from functools import cached_property
@@ -55,6 +56,19 @@ class Prime:
             "refine": {"auto": False},
         }
         self.configure()
+
+    def wrap(self, *words):
+        """Have every later command, and so the daemon, run under these words."""
+        wrapper = self.project.parent / f"wrapped-{len(self.command)}-{Path(self.command).name}"
+        wrapper.write_text(
+            f'#!/bin/sh\nexec {shlex.join(words)} {shlex.quote(self.command)} "$@"\n'
+        )
+        wrapper.chmod(0o755)
+        self.command = str(wrapper)
+
+    def lack(self, what):
+        """See `without.py`."""
+        self.wrap(sys.executable, str(Path(__file__).with_name("without.py")), what)
 
     def configure(self, **settings):
         """Merge into `config.toml`. None removes a key."""

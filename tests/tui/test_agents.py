@@ -111,6 +111,16 @@ def test_a_cell_runs_only_when_approved(terminal, model, warm):
     assert "One is enough" in model.requests[-1].last
 
 
+def test_a_request_for_access_names_the_program_and_can_hold_for_good(terminal, model, warm):
+    model.script(*[cell("!touch ../outside")] * 2, "Understood.")
+    terminal.run("prime-lsp Write", "? Allow this?", "│ touch wants to write")
+    terminal.press("Enter")
+    terminal.see("y allow once", "a always for this project")
+    terminal.press("a")
+    terminal.see("Understood.")
+    assert (warm.project.parent / "outside").exists()
+
+
 def test_attaching_finds_a_request_deep_in_the_tree(terminal, model, warm):
     model.script(cell("open('deep', 'w').close()"), cell("2"), "Written.", when="Leaf task")
     model.script(cell("await rlm('Leaf task', name='leaf')"), "Hm.", "Told.", when="Middle task")

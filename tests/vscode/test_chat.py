@@ -409,3 +409,20 @@ def test_a_reply_in_small_pieces_is_drawn_as_if_it_came_whole(window, model):
     whole, pieces = window.transcript.locator(".assistant .markdown").all()
     expect(whole.locator("ol > li")).to_have_count(2)
     assert pieces.inner_html() == whole.inner_html()
+
+
+def test_a_request_for_access_is_asked_inline_and_ignored_files_take_one_row(window, model, prime):
+    (prime.project / ".gitignore").write_text("*.log\n")
+    model.script(cell("!touch a.log b.log ../outside"), "Done.")
+    window.send("Go.")
+    expect(window.chat.get_by_label("Approval request")).to_contain_text("touch wants to write")
+    expect(window.button("Always for This Project")).to_be_visible()
+    window.button("Allow Once").click()
+    window.expect_reply("Done.")
+    assert (prime.project.parent / "outside").exists()
+
+    window.row("Changes", "(ignored files), created · 2 files: a.log, b.log").click()
+    expect(window.picker).to_contain_text("b.log")
+    window.keys.press("Escape")
+    window.command("primeLsp.undoAll")
+    assert not [*prime.project.glob("*.log"), *prime.project.parent.glob("outside")]

@@ -48,8 +48,20 @@ WAYS = {
 }
 
 
+@pytest.fixture
+def watched(warm):
+    """In `full` mode there is no supervisor, so a watcher finds the changes."""
+    warm.configure(permissions="full")
+
+
+@pytest.fixture(params=["workspace", "full"], ids=["supervised", "watched"])
+def both_ways(warm, request):
+    warm.configure(permissions=request.param)
+
+
 @pytest.mark.quick
 @pytest.mark.parametrize(("code", "kinds"), WAYS.values(), ids=WAYS)
+@pytest.mark.usefixtures("both_ways")
 def test_any_change_is_captured_undone_and_redone_exactly(warm, code, kinds):
     lay_out(warm.project, PROJECT)
     before = contents(warm.project)
@@ -64,6 +76,7 @@ def test_any_change_is_captured_undone_and_redone_exactly(warm, code, kinds):
     assert contents(warm.project) == after
 
 
+@pytest.mark.usefixtures("both_ways")
 def test_a_name_that_is_not_utf8_is_captured(warm):
     [output] = warm.cells("open(b'caf\\xe9', 'w').close()")
     assert output == "[Files changed: caf\ufffd (created)]"
@@ -76,7 +89,7 @@ def test_each_change_names_its_cell_and_the_model_is_told_briefly(warm):
     lay_out(warm.project, PROJECT)
     many = "for n in range(30): open(f'n{n:02}', 'w').close()"
     outputs = warm.cells("!echo 3 >> a.txt; rm image.bin", "print('quiet')", many)
-    assert outputs[:2] == ["[Files changed: image.bin (deleted), a.txt]", "quiet"]
+    assert outputs[:2] == ["[Files changed: a.txt, image.bin (deleted)]", "quiet"]
     assert outputs[2].endswith(" (created) and 18 more]")
     first, _, third = warm.client.entries(warm.session, "toolResult")
     assert [change["entryId"] for change in changes(warm)] == [first["id"], third["id"]]
@@ -84,6 +97,7 @@ def test_each_change_names_its_cell_and_the_model_is_told_briefly(warm):
     assert warm.client.wait(warm.session)["filesChanged"][:3] == ["a.txt", "image.bin", "n00"]
 
 
+@pytest.mark.usefixtures("both_ways")
 def test_what_a_cell_puts_back_is_no_change(warm):
     lay_out(warm.project, PROJECT)
     first = "!cp a.txt copy; echo 3 >> a.txt; touch crlf.txt"
@@ -96,7 +110,8 @@ def test_what_a_cell_puts_back_is_no_change(warm):
     assert changes(warm) == []
 
 
-def test_ignored_files_are_left_out_unless_edited_or_tracked(warm):
+@pytest.mark.usefixtures("both_ways")
+def test_ignored_files_are_folded_unless_edited_or_tracked(warm):
     commit(warm, {".gitignore": "\ufeff*.log\r\nbuild/\r\n", "sub/.gitignore": "!keep.log\n"})
     lay_out(warm.project, {"build/tracked.txt": "a\n", "old.log": "a\n"})
     warm.git("add", "-f", "build/tracked.txt")
@@ -105,9 +120,11 @@ def test_ignored_files_are_left_out_unless_edited_or_tracked(warm):
         "!echo b >> build/tracked.txt",
         "await edit('old.log', 'a', 'b')",
     )
-    assert set(files(warm)) == {"sub/keep.log", "build/tracked.txt", "old.log"}
+    assert set(files(warm)) == {"sub/keep.log", "build/tracked.txt", "old.log", "(ignored files)"}
+    assert files(warm)["(ignored files)"]["note"] == "2 files: build/out, run.log"
 
 
+@pytest.mark.usefixtures("both_ways")
 def test_a_file_that_a_cell_stops_ignoring_is_not_its_creation(warm):
     commit(warm, {".gitignore": ".env\n", ".env": "KEY=1\n"})
     warm.cells("!: > .gitignore")
@@ -125,6 +142,7 @@ def test_capture_and_undo_keep_exact_bytes_and_never_write_git(warm):
     assert (contents(warm.project), contents(warm.project / ".git")) == (before, git)
 
 
+@pytest.mark.usefixtures("both_ways")
 def test_changes_between_cells_are_the_users(warm):
     lay_out(warm.project, PROJECT)
     warm.cells("1")
@@ -135,6 +153,7 @@ def test_changes_between_cells_are_the_users(warm):
     assert (warm.project / "a.txt").read_text() == "mine\n"
 
 
+@pytest.mark.usefixtures("both_ways")
 def test_a_running_cell_can_be_reviewed(warm):
     lay_out(warm.project, PROJECT)
     cell = Paused(warm, "!echo 3 >> a.txt", "!echo 4 >> a.txt")
@@ -146,6 +165,7 @@ def test_a_running_cell_can_be_reviewed(warm):
 
 
 @pytest.mark.parametrize("plugin", [True, False])
+@pytest.mark.usefixtures("both_ways")
 def test_typing_and_saves_during_a_cell_are_never_the_agents(warm, plugin):
     lay_out(warm.project, {"a.txt": "1\n2\n3\n", "b.txt": "b\n"})
     editor = Editor(warm, plugin=plugin)
@@ -164,6 +184,7 @@ def test_typing_and_saves_during_a_cell_are_never_the_agents(warm, plugin):
     assert (a.text, b.path.read_text()) == ("unsaved\nsaved\n1\n2\n3\n", "b\nsaved\n")
 
 
+@pytest.mark.usefixtures("both_ways")
 def test_a_write_that_overlaps_unsaved_text_leaves_the_buffer_and_tells_both(warm):
     lay_out(warm.project, {"a.txt": "one\n"})
     editor = Editor(warm)
@@ -176,6 +197,7 @@ def test_a_write_that_overlaps_unsaved_text_leaves_the_buffer_and_tells_both(war
     assert any("unsaved text" in message for message in editor.messages)
 
 
+@pytest.mark.usefixtures("both_ways")
 def test_writing_what_a_stale_buffer_holds_is_not_taken_for_a_save(warm):
     lay_out(warm.project, {"a.txt": "one\n"})
     Editor(warm, plugin=False).open("a.txt")
@@ -183,6 +205,7 @@ def test_writing_what_a_stale_buffer_holds_is_not_taken_for_a_save(warm):
     assert outputs == ["[Files changed: a.txt]"] * 3
 
 
+@pytest.mark.usefixtures("watched")
 def test_a_write_by_another_program_is_ambiguous_and_undone_only_by_name(warm):
     lay_out(warm.project, PROJECT)
     cell = Paused(warm, "open('made.txt', 'w').close()")
@@ -199,6 +222,7 @@ def test_a_write_by_another_program_is_ambiguous_and_undone_only_by_name(warm):
     assert (warm.project / "a.txt").read_text() == "one\ntwo\n"
 
 
+@pytest.mark.usefixtures("watched")
 def test_a_branch_switch_is_left_out_of_a_bulk_undo(warm):
     commit(warm, {"a.txt": "main\n"})
     warm.git("checkout", "-qb", "other")
@@ -209,6 +233,7 @@ def test_a_branch_switch_is_left_out_of_a_bulk_undo(warm):
     assert (warm.project / "a.txt").read_text() == "main\n"
 
 
+@pytest.mark.usefixtures("both_ways")
 def test_concurrent_sessions_get_their_own_writes(warm):
     first = Paused(warm, "", "open('first.txt', 'w').close()", name="first")
     second = Paused(warm, "", "!touch second.txt", name="second")
@@ -221,6 +246,7 @@ def test_concurrent_sessions_get_their_own_writes(warm):
     assert os.listdir(warm.project) == ["second.txt"]
 
 
+@pytest.mark.usefixtures("watched")
 def test_a_write_that_either_of_two_sessions_could_have_made_is_ambiguous(warm):
     first = Paused(warm, "!true", name="first")
     second = Paused(warm, "", "!touch made.txt", name="second")
@@ -230,6 +256,7 @@ def test_a_write_that_either_of_two_sessions_could_have_made_is_ambiguous(warm):
     assert files(warm, first.session) == {}
 
 
+@pytest.mark.usefixtures("watched")
 def test_more_events_than_the_watcher_holds_are_all_captured(warm):
     queue = Path("/proc/sys/fs/inotify/max_queued_events")
     most = int(queue.read_text()) if queue.exists() else 0
@@ -239,6 +266,7 @@ def test_more_events_than_the_watcher_holds_are_all_captured(warm):
     assert set(files(warm)) == {"src/deep/b.txt"}
 
 
+@pytest.mark.usefixtures("watched")
 def test_a_file_too_large_to_keep_is_shown_as_impossible_to_undo(warm):
     warm.configure(changes={"max_file_mb": 0.001})
     lay_out(warm.project, {"big.txt": "x" * 5000, "a.txt": "a\n"})
@@ -250,6 +278,7 @@ def test_a_file_too_large_to_keep_is_shown_as_impossible_to_undo(warm):
     assert (warm.project / "a.txt").read_text() == "a\n"
 
 
+@pytest.mark.usefixtures("watched")
 def test_a_tree_past_the_limit_says_once_what_is_not_covered(warm):
     warm.configure(changes={"max_files": 10})
     lay_out(warm.project, {"a.txt": "a\n"} | {f"data/{n}": "x" for n in range(20)})
@@ -262,6 +291,7 @@ def test_a_tree_past_the_limit_says_once_what_is_not_covered(warm):
 
 
 def test_in_a_home_directory_hidden_folders_are_left_out_and_that_is_said(prime):
+    prime.configure(permissions="full")
     lay_out(prime.user_home, {".mozilla/state": "a", "notes.txt": "a\n"})
     [output] = prime.cells("!echo b | tee notes.txt > .mozilla/state", cwd=str(prime.user_home))
     assert output.startswith("[Files changed: notes.txt]\n[Changes in the hidden folders of ")
@@ -283,10 +313,11 @@ def test_a_compaction_keeps_the_names_of_changed_files(warm):
     assert "have changed, the latest first: made.txt" in warm.model.requests[-1].text
 
 
-@pytest.mark.parametrize("move", ["data kept", "data/b.txt b.txt", "data/b.txt a.txt"])
-def test_a_bulk_undo_does_not_delete_what_was_moved_out_of_an_ignored_place(warm, move):
-    lay_out(warm.project, {".gitignore": "data\n", "data/b.txt": "only copy\n", "a.txt": "a\n"})
-    [_, output] = warm.cells("!sleep 0.1", f"!mv {move}")
+@pytest.mark.parametrize("move", ["{} kept", "{}/b.txt b.txt", "{}/b.txt a.txt"])
+@pytest.mark.usefixtures("watched")
+def test_a_bulk_undo_does_not_delete_what_was_moved_out_of_an_uncovered_place(warm, move):
+    lay_out(warm.project, {"node_modules/b.txt": "only copy\n", "a.txt": "a\n"})
+    [_, output] = warm.cells("!sleep 0.1", "!mv " + move.format("node_modules"))
     assert "perhaps not by you" in output
     with pytest.raises(LspError, match="older than the cell"):
         review(warm, "undo")
@@ -296,6 +327,7 @@ def test_a_bulk_undo_does_not_delete_what_was_moved_out_of_an_ignored_place(warm
 @pytest.mark.parametrize(
     "code", ["!cp -p a.txt c.txt", "!ln a.txt c.txt", "!mv a.txt c.txt; echo 3 >> c.txt"]
 )
+@pytest.mark.usefixtures("both_ways")
 def test_a_copy_or_a_move_of_a_covered_file_is_not_in_doubt_for_its_age(warm, code):
     lay_out(warm.project, PROJECT)
     before = contents(warm.project)

@@ -25,7 +25,7 @@ def is_stored(prime, data):
 
 
 def records(prime):
-    return (prime.home / "changes" / f"{prime.session}.jsonl").read_text()
+    return "".join(file.read_text() for file in prime.home.glob(f"changes/{prime.session}.jsonl"))
 
 
 def added(prime):

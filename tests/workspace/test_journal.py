@@ -25,8 +25,10 @@ def before(prime):
     return contents(prime.project)
 
 
+@pytest.mark.parametrize("mode", ["workspace", "full"])
 @pytest.mark.parametrize("victims", ["worker", "daemon", "worker and daemon"])
-def test_what_a_cell_did_before_a_kill_is_recorded_told_and_undone(prime, before, victims):
+def test_what_a_cell_did_before_a_kill_is_recorded_told_and_undone(prime, before, victims, mode):
+    prime.configure(permissions=mode)
     prime.expect_in_log("died")
     cell = Paused(prime, BOTH_ROUTES)
     status = prime.status()
@@ -44,7 +46,9 @@ def test_what_a_cell_did_before_a_kill_is_recorded_told_and_undone(prime, before
     assert contents(prime.project) == before
 
 
-def test_what_changes_while_no_daemon_runs_is_found_by_the_next(prime, before):
+@pytest.mark.parametrize(("mode", "mine"), [("workspace", {}), ("full", {"a.txt": True})])
+def test_what_changes_while_no_daemon_runs_is_found_by_the_next(prime, before, mode, mine):
+    prime.configure(permissions=mode)
     cell = Paused(prime, "", "open('c.txt', 'a').write('more')\nos.remove('b.txt')")
     status = prime.status()
     worker = status["workers"][0]["pid"]
@@ -58,7 +62,7 @@ def test_what_changes_while_no_daemon_runs_is_found_by_the_next(prime, before):
         os.kill(pid, signal.SIGCONT)
     cell.finish()
     ambiguous = {name: file["ambiguous"] for name, file in files(prime).items()}
-    assert ambiguous == {"a.txt": True, "b.txt": False, "c.txt": False}
+    assert ambiguous == mine | {"b.txt": False, "c.txt": False}
     review(prime, "undo")
     assert contents(prime.project) == before | {"a.txt": (before["a.txt"][0], b"mine\n")}
 
@@ -67,7 +71,7 @@ def test_an_edit_is_recorded_by_the_time_it_returns(prime, before):
     prime.configure(permissions="full")
     prime.client("prime.help")
     daemon = prime.status()["daemon"]["pid"]
-    (prime.project / ".gitignore").write_text("a.txt\n")  # so that no later look can find it
+    (prime.project / ".gitignore").write_text("a.txt\n")
     prime.cells(f"import os\nawait edit('a.txt', 'a', 'edited')\nos.kill({daemon}, 9)")
     review(prime, "undo")
     assert (prime.project / "a.txt").read_text() == "a\n"
@@ -86,6 +90,7 @@ def test_a_cell_that_is_cut_short_is_captured(warm, ending):
 
 
 def test_a_write_that_was_recorded_just_before_a_kill_is_not_recorded_again(prime, before):
+    prime.configure(permissions="full")
     prime.cells("1")
     [stamps] = prime.home.glob("projects/*/stamps-v1")
     stale = stamps.read_bytes()

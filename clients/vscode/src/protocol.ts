@@ -336,6 +336,14 @@ export interface ChatParams {
   thinking?: ("off" | "low" | "medium" | "high" | "xhigh" | "max") | null;
   permissions?: ("plan" | "ask" | "workspace" | "full") | null;
   /**
+   * Hosts that its cells may reach from now on. `*` stands for any text.
+   */
+  allowHosts?: string[] | null;
+  /**
+   * Paths that its cells may write or use from now on, as those in `kernel.writable`.
+   */
+  allowPaths?: string[] | null;
+  /**
    * The session's directory. Absent: the first workspace folder.
    */
   cwd?: string | null;
@@ -439,6 +447,14 @@ export interface NewParams {
   model?: string | null;
   thinking?: ("off" | "low" | "medium" | "high" | "xhigh" | "max") | null;
   permissions?: ("plan" | "ask" | "workspace" | "full") | null;
+  /**
+   * Hosts that its cells may reach from now on. `*` stands for any text.
+   */
+  allowHosts?: string[] | null;
+  /**
+   * Paths that its cells may write or use from now on, as those in `kernel.writable`.
+   */
+  allowPaths?: string[] | null;
   /**
    * The session's directory. Absent: the first workspace folder.
    */
@@ -669,11 +685,20 @@ export interface QueuedPrompt {
   mode: "steer" | "follow_up";
 }
 /**
- * A cell that waits for `prime.approve`.
+ * A cell, or something that a program of the agent's wants, that waits for `prime.approve`.
  */
 export interface Approval {
   id: string;
+  /**
+   * What to show: a cell's code, or else the request in plain text. Never trusted.
+   */
   code: string;
+  kind: "cell" | "write" | "read" | "network" | "harness";
+  /**
+   * The path, the host or the text.
+   */
+  subject: string | null;
+  program: string | null;
 }
 export interface AgentsParams {
   /**
@@ -824,6 +849,10 @@ export interface FileChange {
    * Someone else may have made it, so an undo leaves it out unless it is named.
    */
   ambiguous: boolean;
+  /**
+   * The first 200 URIs, if the row stands for several ignored files. Its own is then no file.
+   */
+  folded: string[];
 }
 export interface Hunk {
   id: string;
@@ -1059,7 +1088,7 @@ export interface PermissionsParams {
 export interface ApproveParams {
   sessionId: string;
   approvalId: string;
-  decision: "once" | "turn" | "refuse";
+  decision: "once" | "turn" | "always" | "refuse";
   reason?: string | null;
 }
 export interface TrustParams {

@@ -22,23 +22,30 @@ export function Approval({ request }: { request: Frame["approvals"][number] }) {
     focusRequests.value++;
   };
   const who = request.sessionId === sessionId.value ? "The agent" : request.name;
+  const isCell = request.kind === "cell";
   return (
     <section class="card approval" aria-label="Approval request">
       <h2>
         <Icon name="shield" tone="warning" />
-        <span class="clip">{who} asks to run this cell</span>
+        <span class="clip">
+          {who} asks {isCell ? "to run this cell" : "for access"}
+        </span>
       </h2>
-      <CellCode code={spelledOut(request.code)} />
+      {isCell ? (
+        <CellCode code={spelledOut(request.code)} />
+      ) : (
+        <p class="request">{spelledOut(request.code)}</p>
+      )}
       <div class="buttons">
         <button class="primary" onClick={() => decide("once")}>
-          Run
+          {isCell ? "Run" : "Allow Once"}
         </button>
         <button
           class="secondary"
-          title="Do not ask again until this turn ends"
-          onClick={() => decide("turn")}
+          title={`Do not ask again ${isCell ? "until this turn ends" : "in this project"}`}
+          onClick={() => decide(isCell ? "turn" : "always")}
         >
-          Allow This Turn
+          {isCell ? "Allow This Turn" : "Always for This Project"}
         </button>
         <button class="secondary" onClick={() => decide("refuse")}>
           Refuse

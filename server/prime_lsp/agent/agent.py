@@ -21,6 +21,7 @@ from prime_lsp.agent.rights import Rights
 from prime_lsp.agent.shared import Relations, Shared
 from prime_lsp.agent.turn_state import TurnState
 from prime_lsp.agent.vitals import Vitals
+from prime_lsp.kernel.guard import Guard
 from prime_lsp.protocol.command import Command, P, R
 from prime_lsp.protocol.errors import PrimeError, explain_invalid
 from prime_lsp.protocol.public.agents import AgentInfo, AgentState, QueuedPrompt
@@ -68,13 +69,14 @@ class Agent:
         """
         self.vitals = Vitals(log)
         self.feed = feed = Feed(log, shared.publish, self.describe)
-        self.inbox = inbox = Inbox(log, self._inbox_changed)
+        self.inbox = inbox = Inbox(log, shared, self._inbox_changed)
         self.conversation = Conversation(log)
         loop = functools.partial(run_turn, self)
         self.turn = TurnState(log, inbox, feed, hooks, self.boundary, shared, relations, loop)
         self.rights = Rights(log, feed, shared, relations)
-        self.kernel = shared.kernels(self.rights.kernel_spec(), self._answer_kernel)
-        self.prompt = Prompt(log, hooks, self.kernel)
+        self.guard = Guard(shared.secrets)
+        self.kernel = shared.kernels(self.rights.kernel_spec(), self._answer_kernel, self.guard)
+        self.prompt = Prompt(log, hooks, self.kernel, shared.redact)
         self.model = AgentModel(
             log, self.conversation, self.prompt, inbox, feed, self.turn, shared, relations
         )
@@ -111,7 +113,7 @@ class Agent:
 
     def notify(self, text: str, *, is_error: bool = False) -> None:
         """Show the user something that the model does not see."""
-        self.log.record(Notice(text=text, is_error=is_error))
+        self.log.record(Notice(text=self.shared.redact(text), is_error=is_error))
 
     def spawn(self, work: Callable[[], Awaitable[None]], *, timer: bool = False) -> None:
         """Run `work` beside the conversation until it ends or the agent is unloaded.

@@ -53,7 +53,8 @@ async def _run(agent: Agent, cell: Cell) -> None:
                 cell.code,
                 timeout=timeout,
                 stop=agent.turn.stop,
-                on_output=lambda text: agent.feed.stream("text", agent.shared.redact(text)),
+                on_output=lambda text: agent.feed.stream("text", text),
+                entry_id=cell.entry_id,
             )
         cell.duration_ms = round((time.monotonic() - started) * 1000)
     finally:

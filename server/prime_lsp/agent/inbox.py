@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from prime_lsp.agent.shared import Shared
 from prime_lsp.protocol.stored.log import CustomMessage, MessageEntry, Queued, Withdrawn
 from prime_lsp.protocol.stored.messages import UserMessage
 from prime_lsp.sessions.log import SessionLog
@@ -10,8 +11,9 @@ from prime_lsp.sessions.log import SessionLog
 class Inbox:
     """A message becomes a log entry with the message's own id, so it is delivered exactly once."""
 
-    def __init__(self, log: SessionLog, changed: Callable[[], None]) -> None:
+    def __init__(self, log: SessionLog, shared: Shared, changed: Callable[[], None]) -> None:
         self._log = log
+        self._shared = shared
         self._changed = changed
         self._withdrawn = {record.id for record in log.records(Withdrawn)}
         self._waiting: dict[str, Queued] = {}
@@ -35,6 +37,7 @@ class Inbox:
         return any(message_id in ids for ids in (self._waiting, self._log.by_id, self._withdrawn))
 
     def add(self, message: Queued) -> None:
+        message = self._redacted(message)
         self._log.record(message)
         self._waiting[message.id] = message
         self._changed()
@@ -52,11 +55,17 @@ class Inbox:
     def deliver(self, chosen: Callable[[Queued], bool] = lambda _: True) -> None:
         """Only between a result and the next call, never while a cell runs."""
         for message in filter(chosen, self.waiting):
-            self.deliver_at_once(message)
+            self._append(message)
             del self._waiting[message.id]
             self._changed()
 
     def deliver_at_once(self, message: Queued) -> None:
+        self._append(self._redacted(message))
+
+    def _redacted(self, message: Queued) -> Queued:
+        return message.model_copy(update={"content": self._shared.redacted(message.content)})
+
+    def _append(self, message: Queued) -> None:
         if message.origin == "user":
             prompt = UserMessage(content=message.content)
             self._log.append(MessageEntry(id=message.id, message=prompt))

@@ -136,7 +136,9 @@ class AgentModel:
         max_output_tokens: int | None = None,
     ) -> AssistantMessage:
         """A request beside the conversation, whose reply has text. Only its usage is logged."""
-        attempts, asked = Attempts(), messages
+        shared = self._shared
+        messages = [m.model_copy(update={"content": shared.redacted(m.content)}) for m in messages]
+        attempts, asked, system = Attempts(), messages, shared.redact(system)
         while True:
             request = ModelRequest(
                 model=await self.for_purpose(purpose, model),

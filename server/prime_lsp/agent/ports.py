@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import Any, Protocol
 
+from prime_lsp.kernel.guard import Guard
 from prime_lsp.kernel.host_calls import Host
 from prime_lsp.kernel.kernel import Kernel
 from prime_lsp.kernel.spec import KernelSpec
@@ -31,7 +32,7 @@ class Model(Protocol):
 
 
 class KernelBackend(Protocol):
-    def __call__(self, spec: KernelSpec, host: Host) -> Kernel:
+    def __call__(self, spec: KernelSpec, host: Host, guard: Guard) -> Kernel:
         """A kernel whose process starts at first use. `host` answers its cells' calls."""
 
 

@@ -2,12 +2,12 @@
 
 import functools
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from prime_lsp.agent.hooks import Hooks
 from prime_lsp.kernel.kernel import Kernel
-from prime_lsp.kernel.sandbox.policy import check_read
+from prime_lsp.kernel.sandbox.policy import to_read
 from prime_lsp.protocol.errors import PrimeError
 from prime_lsp.protocol.public.models import ModelInfo
 from prime_lsp.protocol.stored.log import Compaction, LogEntry, ModelChange, SystemPrompt
@@ -29,7 +29,10 @@ def prompt_file(module_file: str, name: str) -> str:
 class Prompt:
     """It is rendered afresh only when the request's prefix is broken anyway."""
 
-    def __init__(self, log: SessionLog, hooks: Hooks, kernel: Kernel) -> None:
+    def __init__(
+        self, log: SessionLog, hooks: Hooks, kernel: Kernel, redact: Callable[[str], str]
+    ) -> None:
+        self._redact = redact
         self._log = log
         self._hooks = hooks
         self._kernel = kernel
@@ -65,10 +68,10 @@ class Prompt:
     def _may_read(self, file: Path) -> bool:
         """A cell can make it a link to something that the cell itself may not read."""
         try:
-            check_read(self._kernel.spec, os.path.realpath(file))
+            needs = to_read(self._kernel.spec, os.path.realpath(file))
         except PrimeError:
             return False
-        return os.access(file, os.R_OK)
+        return not needs and os.access(file, os.R_OK)
 
     def _render(self, model: ModelInfo) -> str:
         cwd = Path(self._log.header.cwd)
@@ -78,7 +81,7 @@ class Prompt:
             *(_instructions(file) for file in _instruction_files(cwd) if self._may_read(file)),
             *(section() for section in self._hooks.prompt_section),
         ]
-        return "\n\n".join(filter(None, sections))
+        return self._redact("\n\n".join(filter(None, sections)))
 
 
 def _instruction_files(cwd: Path) -> Iterator[Path]:

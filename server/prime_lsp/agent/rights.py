@@ -1,7 +1,7 @@
 """The permission mode that holds for an agent, and the kernel that follows from it."""
 
 from pathlib import Path
-from typing import get_args
+from typing import Literal, get_args
 
 from prime_lsp.agent.feed import Feed
 from prime_lsp.agent.shared import Relations, Shared
@@ -10,6 +10,8 @@ from prime_lsp.kernel.spec import KernelSpec
 from prime_lsp.protocol.base import Permissions
 from prime_lsp.protocol.stored.log import Record
 from prime_lsp.sessions.log import SessionLog
+from prime_lsp.supervision import seccomp
+from prime_lsp.supervision.access import Grant
 
 _NARROWEST_FIRST: tuple[Permissions, ...] = get_args(Permissions)
 
@@ -47,6 +49,8 @@ class Rights:
         self._shared = shared
         self._relations = relations
         self.chosen = chosen_in(log)
+        self.brief: dict[Grant, Literal["cell", "turn"]] = {}
+        """What the user has allowed this agent until the end of one of those."""
 
     @property
     def mode(self) -> Permissions:
@@ -69,4 +73,8 @@ class Rights:
             config=shared.config,
             paths=shared.paths,
             process=shared.environment.process,
+            root_id=shared.root_id,
+            # A supervisor applies a brief grant. Without one, only a new sandbox can.
+            grants=shared.grants.union(self.brief) if seccomp.problem() else shared.grants,
+            records_changes=True,
         )

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
@@ -11,13 +11,15 @@ import anyio
 from anyio.abc import TaskGroup
 
 from prime_lsp.agent.ports import KernelBackend, Model, Workspace
-from prime_lsp.llm.providers.keys import redact, without_keys
+from prime_lsp.llm.providers.keys import session_secrets, without_keys
 from prime_lsp.protocol.base import Permissions
 from prime_lsp.protocol.internal.environment import Environment
 from prime_lsp.protocol.public.events import Event
+from prime_lsp.protocol.stored.messages import Block, Text
 from prime_lsp.settings.config import Config
 from prime_lsp.settings.loading import load_config
 from prime_lsp.settings.paths import Paths
+from prime_lsp.supervision.access import Grant
 
 
 @dataclass(eq=False)
@@ -40,6 +42,11 @@ class Shared:
     def __post_init__(self) -> None:
         self.kernel_env = without_keys(self.environment.env, self.config)
         """The environment without the providers' keys: for cells and all else that is not ours."""
+        self.secrets = session_secrets(
+            self.paths, self.root_cwd, lambda: self.config, lambda: self.environment.for_models
+        )
+        self.grants: frozenset[Grant] = frozenset()
+        """What the user has allowed beyond the mode, for the whole tree."""
         self._awaited: dict[anyio.Event, Callable[[], object]] = {}
         self._check_is_due = False
 
@@ -52,10 +59,19 @@ class Shared:
     def set_environment(self, environment: Environment) -> None:
         self.environment = environment
         self.kernel_env = without_keys(environment.env, self.config)
+        self.secrets.learn(environment.for_models)
         self.model.configure(self.config, environment.for_models)
 
     def redact(self, text: str) -> str:
-        return redact(text, self.paths, self.config, self.environment.for_models)
+        return self.secrets.redact(text)
+
+    def redacted(self, content: Sequence[Block]) -> list[Block]:
+        return [
+            block.model_copy(update={"text": self.redact(block.text)})
+            if isinstance(block, Text)
+            else block
+            for block in content
+        ]
 
     def changed(self) -> None:
         """Something that `until` may be waiting for has happened."""

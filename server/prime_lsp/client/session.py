@@ -5,7 +5,7 @@ import os
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, Self
 
 from prime_lsp.client.daemon import DaemonClient
 from prime_lsp.protocol.base import Permissions, SessionParams, Thinking
@@ -21,7 +21,7 @@ from prime_lsp.protocol.public.events import (
     ResetEvent,
     Snapshot,
 )
-from prime_lsp.protocol.public.permissions import APPROVE, ApproveParams
+from prime_lsp.protocol.public.permissions import APPROVE, ApproveParams, Decision
 from prime_lsp.protocol.public.unattended import RunResult
 from prime_lsp.settings.paths import Paths
 
@@ -110,7 +110,7 @@ class Session:
     async def approve(
         self,
         approval_id: str,
-        decision: Literal["once", "turn", "refuse"] = "once",
+        decision: Decision = "once",
         reason: str | None = None,
     ) -> None:
         params = ApproveParams(

@@ -73,7 +73,7 @@ def _build(
     language = Language(files)
     errors = ErrorWatch(files, language)
     captures = CaptureService(paths, index, subscriptions, tasks, files, reads)
-    editing = FilesService(files, reads, errors, captures.check_recorded)
+    editing = FilesService(files, reads, errors, captures.supervised.take, captures.check_recorded)
     questions = LanguageService(language, errors)
     review = ReviewService(index, supervisor, router, captures)
     worktrees = WorktreeService(paths, index, supervisor, tasks, captures, files)
@@ -90,8 +90,7 @@ def _build(
     scheduler = Scheduler(index, supervisor, tasks, server.greeted)
 
     subscriptions.on_agent += [scheduler.note, captures.agent_changed, editing.agent_changed]
-    files.on_typed.append(review.file_changed)
-    captures.workspaces.on_touched.append(review.files_written)
+    files.on_typed.append(captures.listed.changed)
     captures.workspaces.pinned.append(worktrees.bases)
     server.on_disconnect += [editing.disconnected, worktrees.disconnected]
     server.on_close += [captures.close, worktrees.close]
@@ -188,6 +187,7 @@ def _build(
     in_daemon(capture.BEGIN, captures.begin)
     in_daemon(capture.END, captures.end)
     in_daemon(capture.COLLECT, captures.collect)
+    in_daemon(capture.TAKE_SPOOL, captures.take_spool)
     in_daemon(capture.OWN_FILES, captures.own_files)
     in_daemon(capture.TOKEN, captures.token)
     in_daemon(capture.TOUCHED, review.touched)

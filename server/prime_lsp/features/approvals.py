@@ -58,7 +58,9 @@ class Approvals(Feature):
 
     async def approve(self, params: ApproveParams) -> Nothing:
         if self._asked is None or self._asked.id != params.approval_id or self._answer:
-            raise PrimeError("That cell is no longer waiting for approval.")
+            raise PrimeError("That request is no longer waiting for approval.")
+        if params.decision == "always" and self._asked.kind == "cell":
+            raise PrimeError("A cell runs `once` or for the `turn`; see `/permissions workspace`.")
         self._answer = params
         self.agent.shared.changed()
         return Nothing()
@@ -85,39 +87,40 @@ class Approvals(Feature):
         if attended != is_attended(self.agent):
             self.agent.log.record(Attendance(interactive=attended))
 
-    async def _root_is_attended(self) -> bool:
+    async def root_is_attended(self) -> bool:
         family = self.family
         async with family.using(family.root_id) as root:
             return is_attended(root)
 
     async def _ask_for_cell(self, cell: Cell) -> None:
         family = self.family
-        if not await self._root_is_attended():
+        if not await self.root_is_attended():
             family.interrupt(family.root_id, TurnEnded(outcome="error", reason=_UNATTENDED))
             await anyio.lowlevel.checkpoint()
         self.agent.turn.activity = "Waiting for approval"
-        answer = await self._ask(Approval(id=cell.entry_id, code=cell.code))
+        answer = _unless_refused(await self.ask(Approval(id=cell.entry_id, code=cell.code)))
         self._approved_for_turn = answer is not None and answer.decision == "turn"
 
     async def ask_aside(self, code: str) -> None:
         """Have the user approve code that runs beside the conversation. Raises if they do not."""
-        if not await self._root_is_attended():
+        if not await self.root_is_attended():
             raise PrimeError(_UNATTENDED)
-        await self._ask(Approval(id=new_entry_id(), code=code))
+        _unless_refused(await self.ask(Approval(id=new_entry_id(), code=code)))
 
-    async def _ask(self, approval: Approval) -> ApproveParams | None:
-        """One at a time. None if the mode changed before the user answered."""
+    async def ask(self, approval: Approval) -> ApproveParams | None:
+        """One at a time. None if the mode no longer asks for it, before the user has answered."""
         agent = self.agent
+        modes = ("ask",) if approval.kind == "cell" else ("plan", "ask", "workspace")
         await agent.shared.until(lambda: self._asked is None)
         self._asked, self._answer = approval, None
         agent.feed.changed_now()
         try:
-            await agent.shared.until(lambda: self._answer or agent.rights.mode != "ask")
+            await agent.shared.until(lambda: self._answer or agent.rights.mode not in modes)
         finally:
             self._asked = None
             agent.feed.changed_now()
             agent.shared.changed()
-        return _unless_refused(self._answer)
+        return self._answer
 
 
 def is_attended(agent: Agent) -> bool:

@@ -6,7 +6,7 @@ from prime_lsp.agent.cell_results import Cell
 from prime_lsp.agent.hooks import PromptDraft
 from prime_lsp.agent.turn_state import TurnPhase
 from prime_lsp.features.base import Feature
-from prime_lsp.kernel.sandbox.policy import audit_journal
+from prime_lsp.kernel.sandbox.policy import audit_journal, is_supervised
 from prime_lsp.protocol.base import SessionParams
 from prime_lsp.protocol.internal.capture import (
     BEGIN,
@@ -15,12 +15,15 @@ from prime_lsp.protocol.internal.capture import (
     OWN_FILES,
     PREPARE,
     REWIND,
+    TAKE_SPOOL,
     TOKEN,
     TOUCHED,
     CellParams,
+    CollectParams,
     EndParams,
     Limits,
     SinceParams,
+    TokenParams,
     WorkspaceParams,
 )
 from prime_lsp.protocol.public.changes import Reviewed
@@ -36,21 +39,21 @@ _ORIGIN = "prime.changes"
 
 class ChangesFeature(Feature):
     _cell: CellParams | None = None
-    _was_cut_short = False
+    _was_cut_short = _has_news = False
     _gaps_told: frozenset[str] = frozenset()
 
     def loaded(self) -> None:
         self._was_cut_short = self.agent.turn.phase is TurnPhase.SUSPENDED
 
     async def accept_prompt(self, prompt: PromptDraft) -> None:
-        if self.agent.parent_id is None and self.agent.rights.mode != "plan":
+        if self.agent.parent_id is None and self._is_watched:
             self.agent.shared.workspace.notify(PREPARE, self._workspace())
 
     async def at_boundary(self) -> None:
         if not self._was_cut_short:
             return
         agent = self.agent
-        params = SinceParams(session_id=agent.id, moment=self._reported_until())
+        params = CollectParams(session_id=agent.id, moment=self._reported_until())
         captured = await agent.shared.workspace.call(COLLECT, params)
         self._was_cut_short = False
         if deltas := captured.deltas:
@@ -60,7 +63,7 @@ class ChangesFeature(Feature):
     async def before_cell(self, cell: Cell) -> None:
         agent = self.agent
         self._cell = None
-        if agent.kernel.spec.permissions == "plan":  # it cannot write, so any write is another's
+        if not self._is_watched:
             return
         self._cell = CellParams(
             session_id=agent.id,
@@ -74,18 +77,37 @@ class ChangesFeature(Feature):
         await agent.shared.workspace.call(BEGIN, self._cell)
 
     async def after_cell(self, cell: Cell) -> None:
-        if self._cell is None:
+        agent = self.agent
+        await agent.kernel.flush()
+        has_news, self._has_news = self._has_news, False
+        if self._cell:
+            params = EndParams(**dict(self._cell), reported_until=self._reported_until())
+            captured = await agent.shared.workspace.call(END, params)
+        elif has_news:
+            since = CollectParams(session_id=agent.id, moment=self._reported_until())
+            since.entry_id = cell.entry_id
+            captured = await agent.shared.workspace.call(COLLECT, since)
+        else:
             return
-        params = EndParams(**dict(self._cell), reported_until=self._reported_until())
-        captured = await self.agent.shared.workspace.call(END, params)
         if deltas := captured.deltas:
-            cell.files += dict.fromkeys(valid_unicode(str(delta.path)) for delta in deltas)
+            shown = (delta for delta in deltas if not delta.ignored)
+            cell.files += dict.fromkeys(valid_unicode(str(delta.path)) for delta in shown)
             cell.notes.append(f"[{cell_summary(deltas, self.agent.cwd)}]")
         gaps = [gap for gap in captured.gaps if gap not in self._gaps_told]
         self._gaps_told = self._gaps_told.union(gaps)
         for remark in captured.problems + gaps:
             cell.notes.append(f"[{remark}]")
             self.agent.notify(remark)
+
+    def published(self) -> None:
+        """The supervisor has new records, which may be those of a process in the background."""
+        self._has_news = True
+        self.agent.shared.workspace.notify(TAKE_SPOOL, SessionParams(session_id=self.agent.id))
+
+    async def before_write(self) -> None:
+        """The daemon is about to write for the agent, and must have the earlier changes first."""
+        await self.agent.kernel.flush()
+        self._has_news = True
 
     async def reminder(self) -> str:
         agent = self.agent
@@ -100,16 +122,25 @@ class ChangesFeature(Feature):
 
     async def token(self) -> str:
         """Differs from an earlier one if any file of the workspace may have changed since."""
-        return (await self.agent.shared.workspace.call(TOKEN, self._workspace())).token
+        await self.agent.kernel.flush()
+        params = TokenParams(**dict(self._workspace()), is_watched=self._is_watched)
+        return (await self.agent.shared.workspace.call(TOKEN, params)).token
 
     async def rewind(self, to_entry: str | None) -> Reviewed:
         """Put the work of this agent and its descendants as it was when that entry was written.
 
         None is the start of the session.
         """
+        await self.agent.kernel.flush()
         moment = self.agent.log.by_id[to_entry].timestamp if to_entry else ""
         params = SinceParams(session_id=self.agent.id, moment=moment)
         return await self.agent.shared.workspace.call(REWIND, params)
+
+    @property
+    def _is_watched(self) -> bool:
+        """Whether only a watcher can find its changes. In `plan` mode there are none."""
+        spec = self.agent.rights.kernel_spec()
+        return spec.permissions != "plan" and not is_supervised(spec)
 
     def _reported_until(self) -> str:
         """When the agent last got a cell's own result, or a summary of an interrupted one."""

@@ -5,6 +5,7 @@ from contextlib import suppress
 from prime_lsp.agent.agent import Agent
 from prime_lsp.agent.family import Family
 from prime_lsp.agent.hooks import PromptDraft
+from prime_lsp.features.access.requests import AccessRequests
 from prime_lsp.features.approvals import Approvals, is_attended
 from prime_lsp.features.base import Feature
 from prime_lsp.protocol.base import Done, Nothing, SessionParams
@@ -21,8 +22,11 @@ from prime_lsp.sessions.transcript import headline
 
 
 class Controls(Feature):
-    def __init__(self, agent: Agent, family: Family, approvals: Approvals) -> None:
+    def __init__(
+        self, agent: Agent, family: Family, approvals: Approvals, access: AccessRequests
+    ) -> None:
         super().__init__(agent, family)
+        self._access = access
         self._approvals = approvals
 
     async def check_prompt(self, prompt: PromptDraft) -> None:
@@ -59,6 +63,7 @@ class Controls(Feature):
             approvals.choose(params.permissions)
         if params.interactive is not None:
             approvals.set_attended(params.interactive)
+        await self._access.choose(params)
         agent.feed.changed_now()
         return before
 

@@ -4,9 +4,13 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
+from prime_lsp.agent.agent import Agent
 from prime_lsp.agent.cell_results import Cell
+from prime_lsp.agent.family import Family
+from prime_lsp.features.access.requests import AccessRequests
 from prime_lsp.features.base import Feature
-from prime_lsp.kernel.sandbox.policy import check_read, check_write
+from prime_lsp.features.changes import ChangesFeature
+from prime_lsp.kernel.sandbox import policy
 from prime_lsp.protocol.base import SessionParams
 from prime_lsp.protocol.errors import PrimeError
 from prime_lsp.protocol.internal.buffers import (
@@ -25,11 +29,16 @@ from prime_lsp.protocol.internal.buffers import (
 )
 from prime_lsp.protocol.stored.log import Queued
 from prime_lsp.protocol.stored.messages import Text
+from prime_lsp.settings.secrets import PLACEHOLDER
 from prime_lsp.workspace.capture.read_log import read_log_file
 from prime_lsp.workspace.review.wording import listing, short_name
 
 _SHOWN_ERRORS = 10
 _SHOWN_WIDTH = 300
+_ON_PLACEHOLDER = (
+    f"{PLACEHOLDER} only stands for a secret in what you are shown. Edit the text around it, or "
+    "work on the value that read() returns, which is the real one."
+)
 
 
 class FileAccess(Feature):
@@ -37,8 +46,17 @@ class FileAccess(Feature):
     _not_utf8: tuple[str, ...] = ()
     """The files of that kind that were read since the last cell ended."""
 
+    def __init__(
+        self, agent: Agent, family: Family, access: AccessRequests, changes: ChangesFeature
+    ) -> None:
+        super().__init__(agent, family)
+        self._access = access
+        self._changes = changes
+
     async def read(self, path: str) -> str:
-        params = ReadParams(session_id=self.agent.id, path=self.readable(path), renews=True)
+        real = await self.readable(path)
+        await self.agent.kernel.flush()
+        params = ReadParams(session_id=self.agent.id, path=real, renews=True)
         file = await self.agent.shared.workspace.call(READ_FILE, params)
         if not file.is_utf8:
             self._not_utf8 += (params.path,)
@@ -46,28 +64,66 @@ class FileAccess(Feature):
 
     async def attach(self, path: str) -> str:
         """A prompt's copy of a file renews no read, since variables still hold the older text."""
-        params = ReadParams(session_id=self.agent.id, path=self.readable(path), renews=False)
-        return (await self.agent.shared.workspace.call(READ_FILE, params)).text
+        return await self._text(self.attachable(path))
 
     async def write(self, path: str, text: str) -> None:
-        params = WriteParams(path=self._writable(path), text=text, **self._author())
+        real = await self._writable(path)
+        if PLACEHOLDER in text and os.path.isfile(real):
+            self._keep_secrets(real, await self._text(real), text)
+        params = WriteParams(path=real, text=text, **self._author())
         await self.agent.shared.workspace.call(WRITE_FILE, params)
 
     async def edit(self, path: str, old: str, new: str) -> None:
-        params = EditParams(path=self._writable(path), old=old, new=new, **self._author())
-        await self.agent.shared.workspace.call(EDIT_FILE, params)
+        real = await self._writable(path)
+        self._keep_secrets(real, old, new)
+        params = EditParams(path=real, old=old, new=new, **self._author())
+        try:
+            await self.agent.shared.workspace.call(EDIT_FILE, params)
+        except PrimeError as error:
+            if PLACEHOLDER not in old:
+                raise
+            raise PrimeError(f"{error}\n{_ON_PLACEHOLDER}") from None
 
     async def carry_out(self, plan: RenamePlan) -> None:
         for file in plan.files:
-            self._writable(file.path)
+            await self._writable(file.path)
         params = ApplyPlanParams(files=plan.files, **self._author())
         await self.agent.shared.workspace.call(APPLY_PLAN, params)
 
-    def readable(self, path: str) -> str:
-        """The real path, if a cell may read it."""
-        real = self._real(path)
-        check_read(self.agent.kernel.spec, real)
+    async def readable(self, path: str) -> str:
+        """The real path, if a cell may read it. It may ask the user."""
+        agent, real = self.agent, self._real(path)
+        needs = policy.to_read(agent.kernel.spec, real)
+        await self._access.require(needs)
+        (agent.shared.secrets.watch if needs else agent.shared.secrets.watch_if_env_file)(real)
+        if not Path(real).is_relative_to(agent.cwd) and not needs:
+            agent.kernel.track(real)
         return real
+
+    def attachable(self, path: str) -> str:
+        """The real path, if a cell may read it without asking."""
+        real = self._real(path)
+        if not all(map(self._access.has, policy.to_read(self.agent.kernel.spec, real))):
+            raise PrimeError(f"{real} is among your credentials, so it is not attached.")
+        self.agent.shared.secrets.watch_if_env_file(real)
+        return real
+
+    async def before_cell(self, cell: Cell) -> None:
+        secrets = self.agent.shared.secrets
+        secrets.refresh()
+        secrets.overwritten.clear()
+
+    async def restore_secrets(self, cell: Cell) -> None:
+        """No check comes before a program's write, so the real values are put back after it."""
+        secrets = self.agent.shared.secrets
+        secrets.refresh()
+        while secrets.overwritten:
+            path, lines = secrets.overwritten.popitem()
+            for written, original in lines.items():
+                await self.edit(path, written, original)
+            cell.notes.append(
+                f"[The real values in {self._names([path])} were put back. {_ON_PLACEHOLDER}]"
+            )
 
     async def at_boundary(self) -> None:
         agent = self.agent
@@ -99,12 +155,25 @@ class FileAccess(Feature):
         if len(errors) > _SHOWN_ERRORS:
             cell.notes.append(f"… and {len(errors) - _SHOWN_ERRORS} more: editor.diagnostics(path)")
 
-    def _writable(self, path: str) -> str:
+    async def _writable(self, path: str) -> str:
+        real = self._real(path)
+        await self._access.require(policy.to_write(self.agent.kernel.spec, real))
         # An edit that fails shows text of the file, so it is a read as well.
-        real = self.readable(path)
-        check_write(self.agent.kernel.spec, real)
+        if await self.readable(real) != real:
+            raise PrimeError(f"{real} has just become a link; check it.")
+        await self._changes.before_write()
         self._edited = True
         return real
+
+    async def _text(self, path: str) -> str:
+        params = ReadParams(session_id=self.agent.id, path=path, renews=False)
+        return (await self.agent.shared.workspace.call(READ_FILE, params)).text
+
+    def _keep_secrets(self, path: str, before: str, after: str) -> None:
+        if self.agent.shared.secrets.is_overwritten(before, after):
+            raise PrimeError(
+                f"{path} was not changed, as it would lose a secret. {_ON_PLACEHOLDER}"
+            )
 
     def _real(self, path: str) -> str:
         if "\0" in path:

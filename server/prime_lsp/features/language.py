@@ -28,7 +28,7 @@ class EditorLanguage(Feature):
         place: Place | None = None,
         query: str | None = None,
     ) -> dict[str, Any]:
-        real = path and self._files.readable(path)
+        real = path and await self._files.readable(path)
         question = Question(
             cwd=str(self.agent.cwd), method=method, path=real, place=place, query=query
         )
@@ -37,8 +37,9 @@ class EditorLanguage(Feature):
 
     async def rename(self, path: str, place: Place, new_name: str) -> list[str]:
         files = self._files
+        real = await files.readable(path)
         params = RenameSymbolParams(
-            cwd=str(self.agent.cwd), path=files.readable(path), place=place, new_name=new_name
+            cwd=str(self.agent.cwd), path=real, place=place, new_name=new_name
         )
         plan = await self.agent.shared.workspace.call(PLAN_RENAME, params)
         await files.carry_out(plan)

@@ -52,7 +52,7 @@ class Prompts(Feature):
             await check(prompt)
         for accept in agent.hooks.accept_prompt:
             await accept(prompt)
-        content = [self._without_keys(block) for block in prompt.content if _says_something(block)]
+        content = list(filter(_says_something, prompt.content))
         if not agent.turn.running:
             agent.log.record(RunStarted(at=timestamp(), usage=self.family.usage(agent.id)))
         if content:
@@ -102,11 +102,6 @@ class Prompts(Feature):
         family = self.family
         agents = filter(None, map(family.loaded.get, family.subtree(self.agent.id)))
         return not any(agent.turn.running or agent.jobs > agent.waiters for agent in agents)
-
-    def _without_keys(self, block: Block) -> Block:
-        if isinstance(block, Text):
-            return block.model_copy(update={"text": self.agent.shared.redact(block.text)})
-        return block
 
 
 def _says_something(block: Block) -> bool:

@@ -12,12 +12,14 @@ from typing import Any
 
 import anyio
 
+from prime_lsp.kernel.guard import Guard
 from prime_lsp.kernel.kernel import Kernel
 from prime_lsp.kernel.sandbox.policy import sandbox_problem
 from prime_lsp.kernel.spec import KernelSpec
 from prime_lsp.protocol.internal.daemon import Check
 from prime_lsp.settings.config import Config
 from prime_lsp.settings.paths import Paths
+from prime_lsp.supervision import seccomp
 
 _CELL = """
 from prime_lsp.runtime.bridge import call
@@ -37,7 +39,7 @@ async def check(paths: Paths) -> Check:
     name = f"doctor-{os.getpid()}"
     spec = KernelSpec(name, Path("/"), os.environ, "ask" if problem else "plan", Config(), paths)
     async with anyio.create_task_group() as tasks:
-        kernel = Kernel(spec, host, tasks)
+        kernel = Kernel(spec, host, Guard(), tasks)
         try:
             ran = await kernel.execute(_CELL, timeout=60, stop=anyio.Event(), on_output=_ignore)
         finally:
@@ -51,7 +53,22 @@ async def check(paths: Paths) -> Check:
         return Check(ok=True, detail=f"{works}. {problem} So each cell needs your approval.")
     if ran.text != "confined":
         return Check(ok=False, detail=f"{works}, but the sandbox does not hold; use `ask` mode.")
-    return Check(ok=True, detail=f"{works}, in the sandbox.")
+    return Check(ok=True, detail=f"{works}, in the sandbox. {_in_force()}")
+
+
+def _in_force() -> str:
+    if (why := seccomp.problem()) is None:
+        return (
+            "A supervisor knows who wrote each file, saves it first, and asks before a cell writes "
+            "elsewhere, harms `.git`, or reaches credentials, a host or another program's socket."
+        )
+    lacks = "large ignored files cannot be restored"
+    if sys.platform == "linux":
+        lacks += ", `.git` is not protected, and ports from 1024 up can be reached directly"
+    return (
+        f"There is no supervisor ({why}). Credentials are hidden, a proxy asks for hosts, and a "
+        f"watcher finds changes; {lacks}."
+    )
 
 
 def _ignore(text: str) -> None:

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import signal
+import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
@@ -10,7 +11,9 @@ import anyio
 from anyio.abc import TaskGroup
 
 from prime_lsp.kernel import notes
+from prime_lsp.kernel.guard import Guard
 from prime_lsp.kernel.host_calls import Host
+from prime_lsp.kernel.network.hosts import Hosts
 from prime_lsp.kernel.output import Output
 from prime_lsp.kernel.sandbox import policy
 from prime_lsp.kernel.spec import CellOutcome, CellStatus, KernelSpec
@@ -24,6 +27,7 @@ __all__ = ["CellOutcome", "Kernel"]
 
 _START_SECONDS = 120
 _SNAPSHOT_SECONDS = 30
+_SHORTEST_WAIT_SECONDS = 0.05
 _ESCALATION = ((signal.SIGINT, 1.0), (signal.SIGKILL, 1.0), (signal.SIGKILL, 2.0))
 """For each interrupt: the signal for the cell's subprocesses, and the seconds to wait after it."""
 
@@ -33,9 +37,11 @@ _log = logging.getLogger(__name__)
 class Kernel:
     """Cheap to make. The process starts at first use, and again after it dies."""
 
-    def __init__(self, spec: KernelSpec, host: Host, tasks: TaskGroup) -> None:
+    def __init__(self, spec: KernelSpec, host: Host, guard: Guard, tasks: TaskGroup) -> None:
         self.spec = self._wanted = spec
+        self.hosts = Hosts(lambda: self.spec, guard)
         self._host = host
+        self._guard = guard
         self._tasks = tasks
         self._process: KernelProcess | None = None
         self._starting: asyncio.Task[KernelProcess] | None = None
@@ -58,7 +64,13 @@ class Kernel:
             self._started()
 
     async def execute(
-        self, code: str, *, timeout: float, stop: anyio.Event, on_output: Callable[[str], None]
+        self,
+        code: str,
+        *,
+        timeout: float,
+        stop: anyio.Event,
+        on_output: Callable[[str], None],
+        entry_id: str = "",
     ) -> CellOutcome:
         """Run a cell once. Setting `stop` aborts it; the caller shields it from cancellation."""
         stopped = asyncio.ensure_future(stop.wait())
@@ -74,6 +86,8 @@ class Kernel:
                         return CellOutcome("error", f"[The cell did not run. {error}]")
                 if stop.is_set():
                     return CellOutcome("interrupted", "[The cell was interrupted before it ran.]")
+                assert self._process
+                self._process.tell_supervisor("cell", entry_id)
                 return await self._run(code, timeout, stopped, on_output)
         finally:
             stopped.cancel()
@@ -100,12 +114,22 @@ class Kernel:
             raise PrimeError(reply["error"])
         return reply["result"]
 
+    async def flush(self) -> None:
+        """Return once the supervisor, if any, has published every change so far."""
+        if self._process:
+            await self._process.flush()
+
+    def track(self, path: str) -> None:
+        """Have the supervisor record changes to this file, even if it is a temporary one."""
+        if self._process:
+            self._process.tell_supervisor("track", path)
+
     async def reconfigure(self, spec: KernelSpec) -> None:
         """A sandbox cannot be changed, so new rights take a new process, from a snapshot."""
         self._wanted = spec
         if spec == self.spec:
             return
-        if spec.cwd == self.spec.cwd and policy.rights(spec) == policy.rights(self.spec):
+        if spec.cwd == self.spec.cwd and policy.access(spec) == policy.access(self.spec):
             self.spec = spec
             return
         async with self._turn:
@@ -140,7 +164,8 @@ class Kernel:
         began = process_clock()
         content = {"code": code, "environment": process.environment_update(self.spec)}
         pending = process.channels.request("shell", "execute_request", content)
-        await _first_of(pending, stopped, timeout=timeout)
+        refusals = self._guard.refusals
+        await self._wait(pending, stopped, timeout)
         status: CellStatus
         if not pending.done():
             status = "interrupted" if stopped.done() else "timeout"
@@ -151,6 +176,7 @@ class Kernel:
         else:
             status = "error"
         reply = pending.result() or {}
+        process.end_cell()
         process.read_output()
         printed = self._take_output()
         if not reply:
@@ -161,12 +187,22 @@ class Kernel:
             # The model needs to know what is left before it writes its next cell.
             await _first_of(self._started(), stopped)
             after.append(self._take_notice())
-        parts = [before, printed, notes.on_permissions(self.spec, printed), *after]
+        advice = notes.on_permissions(self.spec, printed) * (self._guard.refusals == refusals)
+        parts = [before, printed, advice, *after]
         return CellOutcome(
             status,
             "\n".join(part for part in parts if part),
             [Image(**image) for image in reply.get("images", [])],
         )
+
+    async def _wait(
+        self, pending: asyncio.Future[Any], stopped: asyncio.Future[None], seconds: float
+    ) -> None:
+        """The time limit stands still while the user is being asked."""
+        deadline = time.monotonic() + seconds - self._guard.waited
+        while not (pending.done() or stopped.done()) and seconds > 0:
+            await _first_of(pending, stopped, timeout=max(seconds, _SHORTEST_WAIT_SECONDS))
+            seconds = deadline + self._guard.waited - time.monotonic()
 
     def _started(self) -> "asyncio.Task[KernelProcess]":
         """The start that is under way, or a new one. It goes on if those who wait for it leave."""
@@ -189,7 +225,9 @@ class Kernel:
             await self._process.end()
         # The first failure may be chance, such as a dying fork server. A second is the snapshot's.
         for load in (True, True, False):
-            process = KernelProcess(self.spec, self._host, self._tasks, self._add_output)
+            process = KernelProcess(
+                self.spec, self._host, self._guard, self.hosts, self._tasks, self._add_output
+            )
             try:
                 with anyio.move_on_after(_START_SECONDS):
                     await process.launch()
@@ -222,7 +260,7 @@ class Kernel:
 
     def _new_output(self) -> Output:
         directory = self.spec.paths.session_dir(self.spec.session_id) / "output"
-        return Output(self.spec.config.kernel.max_output_chars, directory)
+        return Output(self.spec.config.kernel.max_output_chars, directory, self._guard.secrets)
 
     def _add_output(self, data: bytes) -> None:
         self._output.add(data)

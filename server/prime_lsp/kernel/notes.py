@@ -9,7 +9,7 @@ from prime_lsp.kernel.spec import KernelSpec
 INTERRUPTED = "[The cell was interrupted.]"
 KILLED = "[It would not stop, so the kernel was ended.]"
 
-_REFUSAL = re.compile(r"Permission denied(?! \(publickey)|EACCES|Operation not permitted", re.I)
+REFUSAL = re.compile(r"Permission denied(?! \(publickey)|EACCES|Operation not permitted", re.I)
 
 
 def timed_out(seconds: float) -> str:
@@ -34,8 +34,14 @@ def died(status: int | None) -> str:
 
 def on_permissions(spec: KernelSpec, output: str) -> str:
     """How to allow what the sandbox seems to have refused, or nothing."""
-    if spec.permissions == "full" or policy.sandbox_problem() or not _REFUSAL.search(output):
+    if spec.permissions == "full" or policy.sandbox_problem() or not REFUSAL.search(output):
         return ""
+    if policy.is_supervised(spec) and spec.permissions != "plan":
+        return (
+            "[If the sandbox refused this: prime-lsp's own state is closed to cells. grep, tar and "
+            "compilers cannot read credentials, nor a folder of the home directory that is newer "
+            "than the kernel; open() can ask, and exit() restarts the kernel with its variables.]"
+        )
     return (
         f"[If the sandbox refused a write: {policy.how_to_allow(spec)} "
         "If it refused to read a file that is newer than the kernel, exit() restarts the kernel "

@@ -3,10 +3,12 @@
 import asyncio
 import codecs
 import re
-import secrets
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
+from secrets import token_hex
+
+from prime_lsp.settings.secrets import Secrets
 
 LARGEST_FILE = 32 * 2**20
 _LARGEST_DIRECTORY = 4 * LARGEST_FILE
@@ -18,13 +20,14 @@ _CONTROL = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]")
 
 
 class Output:
-    """Keeps the head and the tail. Past `limit` characters, the whole goes to a file."""
+    """Keeps the head and the tail, after redaction. Past `limit` characters, all goes to a file."""
 
-    def __init__(self, limit: int, directory: Path) -> None:
+    def __init__(self, limit: int, directory: Path, secrets: Secrets) -> None:
         self._limit = limit
+        self._secrets = secrets
         self._directory = directory
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
-        self._head = self._tail = self._unsent = ""
+        self._head = self._tail = self._unsent = self._held = ""
         self._count = 0
         self._file: Path | None = None
         self._stored = 0
@@ -33,13 +36,14 @@ class Output:
 
     @property
     def is_empty(self) -> bool:
-        return not self._count
+        return not (self._count or self._held)
 
     def stream_to(self, listener: Callable[[str], None]) -> None:
         self._listener = listener
 
     def add(self, data: bytes, final: bool = False) -> None:
-        text = self._decoder.decode(data, final)
+        text = self._held + self._decoder.decode(data, final)
+        text, self._held = self._secrets.redact_stream(text, final)
         if self._count + len(text) > self._limit:
             self._store(text if self._count > self._limit else self._head + text)
         self._count += len(text)
@@ -81,7 +85,7 @@ class Output:
             if self._file is None:
                 self._directory.mkdir(parents=True, exist_ok=True)
                 _prune(self._directory)
-                self._file = self._directory / f"{secrets.token_hex(4)}.txt"
+                self._file = self._directory / f"{token_hex(4)}.txt"
             with self._file.open("ab") as file:
                 self._stored += file.write(text.encode()[: LARGEST_FILE - self._stored])
         except OSError:

@@ -10,6 +10,7 @@ from prime_lsp.protocol.internal.environment import ProcessSettings
 from prime_lsp.protocol.stored.messages import Image
 from prime_lsp.settings.config import Config
 from prime_lsp.settings.paths import Paths
+from prime_lsp.supervision.access import Grant
 
 CellStatus = Literal["ok", "error", "timeout", "interrupted"]
 
@@ -23,6 +24,10 @@ class KernelSpec:
     config: Config
     paths: Paths
     process: ProcessSettings = field(default_factory=ProcessSettings)
+    root_id: str | None = None
+    grants: frozenset[Grant] = frozenset()
+    """The approvals that are built into the sandbox when the kernel starts."""
+    records_changes: bool = False
 
 
 @dataclass

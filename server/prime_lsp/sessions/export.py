@@ -1,7 +1,7 @@
 """The leaf's branch, from its first entry, as Markdown or as one HTML page."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from html import escape
 from importlib.resources import files
 
@@ -28,9 +28,9 @@ _RENDERER = MarkdownIt("js-default").disable("image")
 _PARSER = MarkdownIt("commonmark")
 
 
-def as_markdown(log: SessionLog, title: str) -> str:
+def as_markdown(log: SessionLog, title: str, redact: Callable[[str], str]) -> str:
     parts = [f"# {_literal(title)}", _literal(_origin(log))]
-    for item in _items(log):
+    for item in _items(log, redact):
         if item.kind == "toolResult":
             parts += [f"### {_literal(_heading(item))}", fenced(item.code, "python")]
             parts += [fenced(item.text, "text")] if item.text else []
@@ -41,9 +41,9 @@ def as_markdown(log: SessionLog, title: str) -> str:
     return "\n\n".join(filter(None, parts)) + "\n"
 
 
-def as_html(log: SessionLog, title: str) -> str:
+def as_html(log: SessionLog, title: str, redact: Callable[[str], str]) -> str:
     style = (files("prime_lsp.sessions") / "export.css").read_text("utf-8")
-    body = "\n".join(map(_section, _items(log)))
+    body = "\n".join(map(_section, _items(log, redact)))
     return (
         '<!doctype html>\n<html lang="en">\n<head>\n<meta charset="utf-8">\n'
         f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}">\n'
@@ -54,11 +54,14 @@ def as_html(log: SessionLog, title: str) -> str:
     )
 
 
-def _items(log: SessionLog) -> Iterator[Entry]:
+def _items(log: SessionLog, redact: Callable[[str], str]) -> Iterator[Entry]:
     for entry_id in reversed(list(log.lineage(log.leaf_id))):
         entry = log.by_id[entry_id]
         if item := shown(entry, log.ancestry(entry.parent_id)):
-            yield item
+            texts = {name: getattr(item, name) for name in ("title", "text", "code", "thinking")}
+            yield item.model_copy(
+                update={name: text and redact(text) for name, text in texts.items()}
+            )
 
 
 def _origin(log: SessionLog) -> str:

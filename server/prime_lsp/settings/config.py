@@ -1,11 +1,12 @@
 """The settings of `config.toml`."""
 
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
 from prime_lsp.settings.providers import Local, Provider, Purposes, Retry
 from prime_lsp.settings.section import Section
+from prime_lsp.text.uris import HOST_PATTERN
 
 
 class Subagents(Section):
@@ -33,7 +34,14 @@ class KernelSettings(Section):
     pass_env: list[str] = Field(default_factory=list)
     """Variables that cells may see although they hold a provider's key."""
     writable: list[str] = Field(default_factory=list)
-    """Further paths that cells may write in `workspace` and `ask` modes."""
+    """Further paths that cells may write in `workspace` and `ask` modes, and sockets to use."""
+    readable: list[str] = Field(default_factory=list)
+    """Stores of credentials that cells may use without asking, such as `~/.ssh`."""
+
+
+class NetworkSettings(Section):
+    allow: list[Annotated[str, Field(pattern=HOST_PATTERN)]] = Field(default_factory=list)
+    """Hosts that cells may reach unasked, with no scheme or port. `*` stands for any text."""
 
 
 class CompactionSettings(Section):
@@ -58,9 +66,9 @@ class Refine(Section):
 
 class ChangesSettings(Section):
     max_file_mb: PositiveFloat = 16
-    """A change to a larger file is listed, and cannot be undone."""
+    """The largest file that is copied before it is overwritten. A larger one takes approval."""
     max_files: PositiveInt = 100_000
-    """Files of one workspace that capture covers."""
+    """Files of one workspace that capture covers, where there is no supervisor."""
     max_store_mb: PositiveFloat = 2048
     """The size to which the store of file versions is pruned."""
     keep_days: PositiveFloat = 30
@@ -107,6 +115,7 @@ class Config(Section):
     local: Local = Field(default_factory=Local)
     subagents: Subagents = Field(default_factory=Subagents)
     kernel: KernelSettings = Field(default_factory=KernelSettings)
+    network: NetworkSettings = Field(default_factory=NetworkSettings)
     compaction: CompactionSettings = Field(default_factory=CompactionSettings)
     refine: Refine = Field(default_factory=Refine)
     changes: ChangesSettings = Field(default_factory=ChangesSettings)

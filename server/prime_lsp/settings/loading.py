@@ -15,7 +15,10 @@ from prime_lsp.settings.providers import Provider
 from prime_lsp.settings.trust import is_trusted
 
 # A cell can write its repository's file, so nothing in it may move a key or widen a right.
-_USER_ONLY = ("providers", "local", "permissions", "mcp", "kernel.pass_env", "kernel.writable")
+_USER_ONLY = (
+    *("providers", "local", "permissions", "mcp", "network"),
+    *("kernel.pass_env", "kernel.writable", "kernel.readable"),
+)
 
 
 def load_config(paths: Paths, cwd: Path | None = None) -> Config:

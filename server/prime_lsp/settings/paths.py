@@ -19,7 +19,15 @@ _LONGEST_RUN_DIR = 72
 
 _STORED = (
     *("sessions", "session-data", "open-turns", "projects", "private", "store", "unsaved"),
-    *("changes", "worktrees", "prices-v1", "roster-*.sqlite*", "daemon.log*", "llama-server.log"),
+    *(
+        "changes",
+        "spool",
+        "worktrees",
+        "prices-v1",
+        "roster-*.sqlite*",
+        "daemon.log*",
+        "llama-server.log",
+    ),
 )
 
 
@@ -59,6 +67,10 @@ class Paths(NamedTuple):
     def session_dir(self, session_id: str) -> Path:
         """What a session keeps beside its log."""
         return self.state_dir / "session-data" / session_id
+
+    def spool(self, session_id: str) -> Path:
+        """Where a session's supervisor leaves what it has saved, until the daemon takes it."""
+        return self.state_dir / "spool" / session_id
 
     def project_dir(self, root: Path) -> Path:
         """What is kept for one project, outside it."""

@@ -1,8 +1,11 @@
-"""`file:` URIs as paths. `Path.as_uri` is the way back."""
+"""`file:` URIs as paths, for which `Path.as_uri` is the way back, and the form of a host."""
 
 import re
 from pathlib import Path
 from urllib.parse import unquote
+
+HOST_PATTERN = r"^([\w*.-]+|[0-9a-fA-F*.]*:[0-9a-fA-F*:.]*:[0-9a-fA-F*.]*)$"
+"""A host's name or address, in which `*` stands for any text."""
 
 _LOCAL = re.compile(r"file:(?://(?:localhost)?|(?!//))(/[^?#\0]*)(?:[?#].*)?", re.IGNORECASE)
 

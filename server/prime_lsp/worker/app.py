@@ -11,6 +11,8 @@ from prime_lsp.agent.family import Family
 from prime_lsp.agent.member import Member
 from prime_lsp.agent.shared import Shared
 from prime_lsp.client.daemon import DaemonClient
+from prime_lsp.features.access.grants import Grants
+from prime_lsp.features.access.requests import AccessRequests
 from prime_lsp.features.approvals import Approvals
 from prime_lsp.features.attachments.attachments import Attachments
 from prime_lsp.features.autonomous.runs import Autonomous
@@ -67,12 +69,13 @@ def build_family(
         publish=daemon.publish,
         tasks=tasks,
     )
-    equip = partial(_equip, daemon, Servers(shared), Exchanges(), Admissions())
+    equip = partial(_equip, daemon, Grants(shared), Servers(shared), Exchanges(), Admissions())
     return Family(shared, list(map(Member.from_index, welcome.members)), equip)
 
 
 def _equip(
     daemon: DaemonClient,
+    grants: Grants,
     mcp_servers: Servers,
     exchanges: Exchanges,
     admissions: Admissions,
@@ -81,27 +84,32 @@ def _equip(
 ) -> None:
     prompts = Prompts(agent, family)
     approvals = Approvals(agent, family)
-    controls = Controls(agent, family, approvals)
+    access = AccessRequests(agent, family, approvals, grants)
+    controls = Controls(agent, family, approvals, access)
     environment = EnvironmentNotices(agent, family)
-    files = FileAccess(agent, family)
+    changes = ChangesFeature(agent, family)
+    files = FileAccess(agent, family, access, changes)
     language = EditorLanguage(agent, family, files)
     attachments = Attachments(agent, family, files)
-    changes = ChangesFeature(agent, family)
     collector = Collector(agent, family)
     compactor = Compactor(agent, family, collector)
     branches = Branches(agent, family, changes, compactor)
     history = History(agent, family)
     llm = PlainCalls(agent, family)
     mcp = Mcp(agent, family, mcp_servers)
-    harness = HarnessFeature(agent, family)
+    harness = HarnessFeature(agent, family, access)
     refiner = Refiner(agent, family, harness, approvals)
-    worktrees = Worktrees(agent, family)
+    worktrees = Worktrees(agent, family, changes)
     subagents = Subagents(agent, family, harness, worktrees, admissions)
     messaging = Messaging(agent, family, exchanges, daemon)
     reports = Reports(agent, family)
     goals = Goals(agent, family)
     heartbeats = Heartbeats(agent, family, exchanges)
     autonomous = Autonomous(agent, family, goals, changes)
+
+    # What the kernel's supervisor and its proxy call.
+    guard = agent.guard
+    guard.has, guard.ask, guard.on_changes = access.has, access.ask, changes.published
 
     # Hooks. Where no reason is given, the order does not matter.
     hooks = agent.hooks
@@ -116,13 +124,15 @@ def _equip(
         compactor.loaded,
     ]
     hooks.check_prompt += [  # In the order in which the model reads what they add.
+        access.check_prompt,
         controls.check_prompt,
         attachments.check_prompt,
         autonomous.check_prompt,
         goals.check_prompt,
     ]
     hooks.accept_prompt += [
-        approvals.accept_prompt,  # First, because `changes` reads the mode.
+        access.accept_prompt,  # First, because the kernel's rights depend on it.
+        approvals.accept_prompt,  # Before `changes`, which reads the mode.
         controls.accept_prompt,  # Before `harness`, whose budget depends on the model.
         attachments.accept_prompt,
         environment.accept_prompt,
@@ -148,14 +158,18 @@ def _equip(
     hooks.recover += [compactor.recover]
     hooks.before_cell += [
         worktrees.before_cell,  # First: what the kernel may write depends on the worktree.
+        access.before_cell,  # So do the grants.
         approvals.before_cell,  # Before anything starts the kernel, whose rights it sets.
         attachments.before_cell,
         collector.before_cell,
         goals.before_cell,
+        files.before_cell,
         changes.before_cell,  # Last, so that what the user does while approving is not captured.
     ]
     hooks.after_cell += [
-        changes.after_cell,  # First, so that capture covers the cell and no more.
+        files.restore_secrets,  # First, so that it is part of the cell's change.
+        changes.after_cell,  # Next, so that capture covers the cell and no more.
+        access.after_cell,
         refiner.after_cell,
         harness.after_cell,
         files.after_cell,  # Last, when buffers have caught up with what the cell wrote.
@@ -167,6 +181,7 @@ def _equip(
     hooks.aborted += [compactor.aborted]
     hooks.after_turn += [
         approvals.after_turn,
+        access.after_turn,
         autonomous.after_turn,
         goals.after_turn,
         refiner.after_turn,

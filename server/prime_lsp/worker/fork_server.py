@@ -67,11 +67,11 @@ def _preload_shared() -> None:
         *(environment.ProcessSettings, environment.Environment, daemon.Build),
         *(base.Nothing, base.SessionParams, agents.Totals, agents.AgentInfo, daemon.Hello),
         *(daemon.Welcome, editor.PromptContext, chat.ChatParams, chat.ChatResult),
-        *(capture.Limits, capture.WorkspaceParams, messages.CellDetails),
+        *(capture.CollectParams, messages.CellDetails),
         *(log.TurnStarted, log.ModelChange, log.SystemPrompt),
         *(messages.UserMessage, messages.AssistantMessage, messages.ToolResultMessage),
-        *(log.Header, log.MessageEntry, log.Queued, log.Custom, capture.CellParams),
-        *(capture.EndParams, capture.Captured, events.Entry, events.EntryEvent, events.AgentEvent),
+        *(log.Header, log.MessageEntry, log.Queued, log.Custom),
+        *(capture.Captured, events.Entry, events.EntryEvent, events.AgentEvent),
     ):
         model.model_rebuild()
     logging.basicConfig(format="%(asctime)s %(process)d %(name)s: %(message)s")

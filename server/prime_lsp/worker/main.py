@@ -33,6 +33,7 @@ from prime_lsp.settings.config import Config
 from prime_lsp.settings.errors import SettingsError
 from prime_lsp.settings.loading import load_config
 from prime_lsp.settings.paths import Paths
+from prime_lsp.supervision import seccomp
 from prime_lsp.worker.app import build_family
 
 logger = logging.getLogger(__name__)
@@ -42,6 +43,7 @@ def preload() -> None:
     """Import, before the fork, what every worker would."""
     import prime_lsp.kernel.backends.process  # noqa: F401
 
+    seccomp.problem()
     gateway.preload()
     prompt.prompt_file(prompt.__file__, "base")
 

@@ -8,13 +8,6 @@ from pathlib import Path
 _SECOND = 1_000_000_000
 
 
-def lstat(path: str | Path) -> os.stat_result | None:
-    try:
-        return os.lstat(path)
-    except OSError:
-        return None
-
-
 def stamp_of(found: os.stat_result) -> int:
     """Changes whenever the file does, unless `may_change_unseen`."""
     return hash((found.st_ino, found.st_size, found.st_mode, found.st_mtime_ns, found.st_ctime_ns))

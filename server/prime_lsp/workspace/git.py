@@ -1,6 +1,7 @@
 """The little that capture and worktrees ask of git."""
 
 import os
+import re
 import subprocess
 from pathlib import Path
 
@@ -50,6 +51,16 @@ def git_dir(root: Path) -> Path:
     return dot_git
 
 
+def moved_from(reflog: str, offset: int) -> str | None:
+    """Where HEAD was, if the reflog shows a checkout, pull, reset or rebase after `offset`."""
+    for line in _read(reflog, offset).decode(errors="replace").splitlines():
+        commits, _, action = line.partition("\t")
+        if len(set(commits.split()[:2])) == 2 and not action.startswith("commit"):
+            branch = re.match(r"checkout: moving from (\S+)", action)
+            return branch[1] if branch else commits[:12]
+    return None
+
+
 class Head:
     """Notices a checkout, pull, reset or rebase from the moment it is made. It runs no git."""
 
@@ -59,14 +70,11 @@ class Head:
         self._named = _read(self._head)
         self._offset = os.path.getsize(self._reflog) if os.path.isfile(self._reflog) else None
 
-    def has_switched(self) -> bool:
-        if self._offset is None:
-            return _read(self._head) != self._named
-        for line in _read(self._reflog, self._offset).splitlines():
-            commits, _, action = line.partition(b"\t")
-            if len(set(commits.split()[:2])) == 2 and not action.startswith(b"commit"):
-                return True
-        return False
+    def moved_from(self) -> str | None:
+        if self._offset is not None:
+            return moved_from(self._reflog, self._offset)
+        named = self._named.decode(errors="replace").strip().removeprefix("ref: refs/heads/")
+        return named if self._named and _read(self._head) != self._named else None
 
 
 def _read(path: str, offset: int = 0) -> bytes:

@@ -1,4 +1,4 @@
-"""Which files capture leaves out: what git ignores, and tools' and editors' temporary files."""
+"""What git ignores, and the temporary files of tools and editors, which a watcher leaves out."""
 
 import os
 import re
@@ -7,15 +7,14 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from prime_lsp.supervision.coverage import GENERATED_FOLDERS, MARKERS
 from prime_lsp.workspace.git import GitError, git, listed
 
 TEMPORARY = (
-    *("__pycache__/", "node_modules/", ".ipynb_checkpoints/", ".hg/", ".svn/", ".jj/"),
+    *(f"{name}/" for name in sorted({*GENERATED_FOLDERS, ".hg", ".svn", ".jj"})),
     *(".DS_Store", ".prime-*.tmp", ".*.sw[a-p]", ".*.swx", "4913", "*~", ".#*", r"\#*#", "*.bck"),
 )
-GENERATED_MARKERS = frozenset({"pyvenv.cfg", "CACHEDIR.TAG"})
-"""A folder that holds one of these is a virtual environment or a cache."""
-RULE_FILES = GENERATED_MARKERS | {".gitignore"}
+RULE_FILES = MARKERS | {".gitignore"}
 
 
 class Rules:
@@ -46,8 +45,6 @@ class Rules:
     def of_workspace(cls, root: Path) -> "Rules":
         """The rules that apply before any `.gitignore`."""
         lines = list(TEMPORARY)
-        if holds_home(root):
-            lines.append(".*/")
         tracked: set[Path] = set()
         if (root / ".git").exists():
             with suppress(GitError):  # without git, the `.gitignore` files still apply
@@ -56,6 +53,10 @@ class Rules:
                 for name in listed(root, "--cached", "--ignored", "--exclude-standard", *excludes):
                     tracked.update([root / name, *(root / name).parents])
         return cls(str(root), lines, tracked=frozenset(map(str, tracked)))
+
+    def of_temporary(self, root: Path) -> "Rules":
+        """Only the rules for what is not worth keeping, in a workspace whose rules these are."""
+        return Rules(str(root), [*TEMPORARY, *[".*/"] * holds_home(root)], tracked=self._tracked)
 
     def inside(self, folder: str) -> "Rules":
         """These, with the folder's `.gitignore` before them."""

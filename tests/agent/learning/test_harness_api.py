@@ -57,6 +57,7 @@ def test_each_scope_reaches_as_far_as_it_should(prime, tmp_path):
         'rlm.harness.create_memory("a", "project")\n'
         'rlm.harness.create_memory("a", "session", scope="session")',
         names,
+        permissions="full",
     )
     assert here == "[('a', 'session')]"
     assert prime.cells(names) == ["[('a', 'project')]"]

@@ -155,7 +155,7 @@ def test_a_trial_is_apart_from_the_sessions_kernel_and_leaves_nothing(warm):
     ],
 )
 def test_a_skills_test_obeys_the_permission_mode(warm, tmp_path, mode, name, allowed):
-    start(warm, permissions=mode)
+    start(warm, permissions=mode, interactive=False)
     refinement = refine(warm, plan(retry_skill(test=f"open({str(tmp_path / name)!r}, 'w')")))
     assert (tmp_path / name).exists() == allowed
     assert refinement["outcome"] == ("applied" if allowed else "rejected")

@@ -269,3 +269,13 @@ def test_choices_outlast_a_restart_of_the_server_before_the_first_prompt(warm, e
         told(restarted, "Done.")
     modes = [warm.client.agent(request.session_id)["permissions"] for request in model.requests]
     assert modes == ["plan", "workspace"]
+
+
+def test_a_request_for_access_is_a_question(warm, editor, model):
+    model.script(*[cell("!touch ../outside")] * 2, "All done.")
+    editor.answers[QUESTION] = lambda params: {"title": "Always for this project"}
+    editor("prime.action", do="ask", text="Go.")
+    told(editor, "All done.")
+    [question] = editor.asked(QUESTION)
+    assert f"touch wants to write {warm.project.parent / 'outside'}" in question["message"]
+    assert (warm.project.parent / "outside").exists()

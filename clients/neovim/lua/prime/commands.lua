@@ -114,7 +114,7 @@ local SUBCOMMANDS = {
   },
   abort = plain(chat.abort),
   approve = {
-    choices = { "once", "turn" },
+    choices = { "once", "turn", "always" },
     run = function(decision)
       if not decision and approval.waiting() then
         require("prime.chat.transcript").follow((chat.show()))

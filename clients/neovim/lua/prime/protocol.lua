@@ -41,6 +41,7 @@
 ---@field note? string
 ---@field undoable boolean
 ---@field ambiguous boolean
+---@field folded string[]
 
 ---@class prime.TreeNode
 ---@field id string
@@ -185,3 +186,6 @@
 ---@class prime.Approval
 ---@field id string
 ---@field code string
+---@field kind "cell"|"write"|"read"|"network"|"harness"
+---@field subject? string
+---@field program? string

@@ -2,6 +2,7 @@
 import type { Standing } from "../format";
 import type {
   AgentInfo,
+  Approval,
   ApproveParams,
   ChatParams,
   Completion,
@@ -61,7 +62,7 @@ export interface Frame {
   /** Sessions to go back to, for a page that has none. */
   recent: AgentRow[];
   /** The agent's own, and its descendants'. */
-  approvals: { sessionId: string; name: string; id: string; code: string }[];
+  approvals: (Approval & { sessionId: string; name: string })[];
   choices: Choices;
   problem?: Problem;
   editorContext?: string;

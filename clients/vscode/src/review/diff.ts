@@ -32,9 +32,19 @@ export function provideOriginals(server: Server, review: Review): void {
   );
 }
 
+async function openFolded(uris: string[]): Promise<void> {
+  const items = [...new Set(uris)].map((each) => {
+    const uri = vscode.Uri.parse(each);
+    return { label: vscode.workspace.asRelativePath(uri), uri };
+  });
+  const chosen = await vscode.window.showQuickPick(items, { title: "Ignored files that changed" });
+  if (chosen) await vscode.commands.executeCommand("vscode.open", chosen.uri);
+}
+
 /** A file with no hunks left to review opens as itself. */
 export async function openDiff(review: Review, uri: vscode.Uri, hunk?: Hunk): Promise<void> {
   const file = review.file(uri);
+  if (file?.folded.length) return openFolded(file.folded);
   const first = hunk ?? file?.hunks[0];
   if (!first) return vscode.commands.executeCommand("vscode.open", uri);
   const original = uri.with({ scheme: ORIGINAL });

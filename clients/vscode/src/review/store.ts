@@ -13,6 +13,8 @@ export interface ChangedFile {
   /** From the top of the file down. */
   hunks: Hunk[];
   notes: string[];
+  /** The files that this row stands for, if it is the one for those that git ignores. */
+  folded: string[];
   added: number;
   removed: number;
 }
@@ -21,7 +23,7 @@ const TYPING_MS = 200;
 
 function pendingFiles(changes: Change[]): ChangedFile[] {
   const files = new Map<string, ChangedFile>();
-  for (const { uri, kind, state, hunks, note, ambiguous } of changes.flatMap(
+  for (const { uri, kind, state, hunks, note, ambiguous, folded } of changes.flatMap(
     (each) => each.files,
   )) {
     if (state !== "pending") continue;
@@ -30,11 +32,13 @@ function pendingFiles(changes: Change[]): ChangedFile[] {
       kind,
       hunks: [],
       notes: [],
+      folded: [],
       added: 0,
       removed: 0,
     };
     files.set(uri, file);
     if (kind !== "modified") file.kind = kind;
+    file.folded.push(...folded);
     if (note) file.notes.push(note);
     if (ambiguous) file.notes.push("someone else may have made it");
     for (const hunk of hunks.filter((each) => each.state === "pending")) {

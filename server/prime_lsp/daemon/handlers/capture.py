@@ -17,9 +17,10 @@ from prime_lsp.protocol.errors import PrimeError
 from prime_lsp.protocol.internal.capture import (
     Captured,
     CellParams,
+    CollectParams,
     EndParams,
-    SinceParams,
     Token,
+    TokenParams,
     Touched,
     WorkspaceParams,
 )
@@ -28,14 +29,17 @@ from prime_lsp.protocol.public.events import ChangedEvent
 from prime_lsp.settings.config import ChangesSettings
 from prime_lsp.settings.errors import SettingsError
 from prime_lsp.settings.loading import load_config
-from prime_lsp.settings.paths import Paths
+from prime_lsp.settings.paths import Paths, project_root
 from prime_lsp.text.decoding import valid_unicode
 from prime_lsp.workspace.capture.capture import Capture
 from prime_lsp.workspace.capture.reads import Reads
+from prime_lsp.workspace.capture.supervised import Supervised
 from prime_lsp.workspace.capture.workspaces import Workspaces
 from prime_lsp.workspace.editing.files import Files
 from prime_lsp.workspace.history.change_log import ChangeLogs
 from prime_lsp.workspace.history.journal import Journal
+from prime_lsp.workspace.ignore import holds_home
+from prime_lsp.workspace.review.listed_files import ListedFiles
 from prime_lsp.workspace.review.reviewer import Reviewer
 
 _ANNOUNCE_SECONDS = 0.05
@@ -60,9 +64,17 @@ class CaptureService:
         self._unannounced: set[str] = set()
         self._is_awaiting_room = False
         self.workspaces = Workspaces(self._paths, self.settings, self._tasks)
-        self.capture = Capture(self.workspaces, files, logs, journal, self.announce)
+        self.capture = Capture(self.workspaces, files, logs, journal, self._root_of, self.announce)
         store = self.workspaces.store
-        self.reviewer = Reviewer(self._paths, files, store, self.capture, logs, journal)
+        self.supervised = Supervised(
+            self._paths, store, files, logs, self.capture, self._root_of, self.settings
+        )
+        self.supervised.on_step.append(self._reads.follow_step)
+        self._epoch = secrets.token_hex(4)
+        self.listed = ListedFiles(self._tasks, self.announce)
+        self.reviewer = Reviewer(
+            self._paths, files, store, self.capture, logs, journal, self.listed
+        )
 
     def settings(self) -> ChangesSettings:
         """The user's own, as the store is no one project's. While they are broken, the last."""
@@ -102,16 +114,29 @@ class CaptureService:
         captured.gaps = self.workspaces.start(params.cwd, params.limits).gaps()
         return captured
 
-    async def collect(self, params: SinceParams, caller: Caller) -> Captured:
-        return await self._end(params.session_id, params.moment, None)
+    async def collect(self, params: CollectParams, caller: Caller) -> Captured:
+        return await self._end(params.session_id, params.moment, params.entry_id)
+
+    async def take_spool(self, params: SessionParams, caller: Caller) -> Nothing:
+        await self.supervised.take(params.session_id)
+        self.workspaces.prune_if_due()
+        return Nothing()
 
     async def own_files(self, params: SessionParams, caller: Caller) -> Touched:
         await self._logs.load(params.session_id)
         changes = reversed(self._logs[params.session_id].changes.values())
-        paths = (delta.path for change in changes for delta in change.deltas if not delta.doubt)
+        paths = (
+            delta.path
+            for change in changes
+            for delta in change.deltas
+            if not (delta.doubt or delta.ignored)
+        )
         return Touched(paths=[valid_unicode(str(path)) for path in dict.fromkeys(paths)])
 
-    async def token(self, params: WorkspaceParams, caller: Caller) -> Token:
+    async def token(self, params: TokenParams, caller: Caller) -> Token:
+        if not params.is_watched:
+            await self.supervised.take(params.session_id)
+            return Token(token=f"{self._epoch}-{self.supervised.steps}")
         workspace = await self.workspaces.ready(params.cwd, params.limits)
         await self.capture.barrier(workspace)
         is_blind = not workspace.is_surveyed or workspace.file_index.uncovered
@@ -133,12 +158,18 @@ class CaptureService:
 
     async def _end(self, session_id: str, since: str, entry_id: str | None) -> Captured:
         """Gives the changes of that cell, and any others since, such as a background task's."""
-        problems = await self.capture.end(session_id)
+        await self.supervised.take(session_id)
+        problems = self.supervised.problems.pop(session_id, []) + await self.capture.end(session_id)
         self._reads.cell_ended(session_id)
         await self._logs.load(session_id)
         changes = self._logs[session_id].changes.values()
         new = (c for c in changes if c.entry_id == entry_id or c.timestamp > since)
         return Captured(deltas=[delta for c in new for delta in c.deltas], problems=problems)
+
+    def _root_of(self, session_id: str) -> Path:
+        cwd = Path(self._index.get(session_id).cwd)
+        root = project_root(cwd)
+        return cwd if holds_home(root) else root
 
     def _flush(self) -> bool:
         is_flushed = self.capture.flush()

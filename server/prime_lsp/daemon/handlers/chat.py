@@ -18,6 +18,7 @@ from prime_lsp.daemon.router import Router
 from prime_lsp.daemon.session_index import SessionIndex
 from prime_lsp.daemon.subscriptions import Subscriptions
 from prime_lsp.daemon.supervisor import Supervisor
+from prime_lsp.kernel.sandbox.places import main_tree
 from prime_lsp.protocol.base import Done, Model, Nothing
 from prime_lsp.protocol.command import Command
 from prime_lsp.protocol.errors import Disconnected, PrimeError
@@ -38,6 +39,7 @@ from prime_lsp.protocol.public.permissions import TrustParams
 from prime_lsp.protocol.public.table import SLASH_COMMANDS
 from prime_lsp.protocol.stored.log import Header, new_entry_id
 from prime_lsp.sessions.log import SessionLog, new_session_id
+from prime_lsp.settings.grants import forget_answers, grants_file
 from prime_lsp.settings.loading import load_config
 from prime_lsp.settings.paths import Paths, project_root
 from prime_lsp.settings.trust import set_trusted
@@ -99,6 +101,8 @@ class ChatService:
     async def trust(self, params: TrustParams, caller: Caller) -> Done:
         cwd = caller.directory(params.cwd)
         set_trusted(self._paths, cwd, params.trusted)
+        if not params.trusted:
+            forget_answers(grants_file(self._paths, main_tree(project_root(cwd))))
         state = "trusted" if params.trusted else "no longer trusted"
         return Done(reply=f"{project_root(cwd)} is {state}. New sessions follow that.")
 

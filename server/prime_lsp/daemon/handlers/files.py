@@ -1,7 +1,7 @@
 """Editors report their buffers here, and agents read and change files."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -41,6 +41,8 @@ class FilesService:
     files: Files
     reads: Reads
     errors: ErrorWatch
+    _catch_up: Callable[[str], Awaitable[None]]
+    """Records what a session's own processes have done so far."""
     _check_recorded: Callable[[Path], None]
     """Called before an agent's edit returns. If it raises, the call fails."""
 
@@ -68,10 +70,12 @@ class FilesService:
 
     async def read(self, params: ReadParams, caller: Caller) -> FileText:
         path = _checked(params)
+        await self._catch_up(params.session_id)
         data = await self.reads.read(params.session_id, path, renews=params.renews)
         return FileText(text=plain(text_of(path, data)), is_utf8=is_utf8(data or b""))
 
     async def changed_since_read(self, params: SessionParams, caller: Caller) -> ChangedFiles:
+        await self._catch_up(params.session_id)
         return ChangedFiles(paths=await self.reads.news(params.session_id))
 
     async def write(self, params: WriteParams, caller: Caller) -> Nothing:
@@ -114,6 +118,7 @@ class FilesService:
     async def _rewrite(
         self, cell: AuthorParams, path: Path, change: Rewrite, *, is_whole: bool = False
     ) -> None:
+        await self._catch_up(cell.session_id)
         await self.errors.before_edit(cell.session_id, path)
         done = await self.files.rewrite(path, change, Author(cell.session_id, cell.entry_id))
         if is_whole:

@@ -2,7 +2,9 @@
 
 import itertools
 import os
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from anyio.to_thread import run_sync
@@ -27,8 +29,10 @@ from prime_lsp.sessions.importing import import_log
 from prime_lsp.sessions.lines import damage_report
 from prime_lsp.sessions.log import SessionLog
 from prime_lsp.sessions.tree import tree_of
+from prime_lsp.settings.config import Config
+from prime_lsp.settings.errors import SettingsError
+from prime_lsp.settings.loading import load_config
 from prime_lsp.settings.paths import Paths
-from prime_lsp.settings.umask import set_user_mode
 
 
 @dataclass(eq=False)
@@ -44,12 +48,20 @@ class LogsService:
 
     async def export(self, params: ExportParams, caller: Caller) -> Exported:
         info = self._index.get(params.session_id)
+        known = self._environments.by_root.get(info.root_id)
 
         def render() -> str:
+            from prime_lsp.llm.providers.keys import session_secrets
             from prime_lsp.sessions.export import as_html, as_markdown
 
             log = SessionLog.open(self._paths.log(info.session_id))
-            return (as_html if params.format == "html" else as_markdown)(log, info.name)
+            # The log may be older than this release, or than the secret.
+            config, env = Config(), (known or caller.environment).for_models
+            with suppress(SettingsError):
+                config = load_config(self._paths)
+            secrets = session_secrets(self._paths, Path(info.cwd), lambda: config, lambda: env)
+            write = as_html if params.format == "html" else as_markdown
+            return write(log, secrets.redact(info.name), secrets.redact)
 
         return Exported(text=await run_sync(render))
 
@@ -60,9 +72,8 @@ class LogsService:
         request = ExportParams(session_id=info.session_id, format=tree.format_for(path.name))
         data = (await self.export(request, caller)).text.encode(errors="replace")
         try:
-            with path.open("xb") as file:
+            with open(path, "xb", opener=partial(os.open, mode=0o600)) as file:
                 file.write(data)
-            set_user_mode(path)
         except OSError as error:
             raise PrimeError(f"{path} was not written ({error.strerror}); name another.") from None
         return Done(reply=f"Exported to {path}.")

@@ -13,8 +13,9 @@ import anyio
 
 from prime_lsp.protocol.public.chat import Completion
 from prime_lsp.settings.paths import project_root
+from prime_lsp.supervision.coverage import MARKERS
 from prime_lsp.workspace.editing.files import Files
-from prime_lsp.workspace.ignore import GENERATED_MARKERS, Rules
+from prime_lsp.workspace.ignore import Rules
 
 _OFFERED = 50
 _MOST_NAMES = 100_000
@@ -64,7 +65,7 @@ def _list(cwd: Path) -> list[str]:
     while waiting and len(names) < _MOST_NAMES and (not names or time.monotonic() < deadline):
         relative, directory, outer = waiting.popleft()
         entries = _entries(directory)
-        if relative and any(entry.name in GENERATED_MARKERS for entry in entries):
+        if relative and any(entry.name in MARKERS for entry in entries):
             continue
         rules = outer.inside(directory)
         for entry in entries:

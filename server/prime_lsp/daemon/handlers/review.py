@@ -32,7 +32,6 @@ from prime_lsp.protocol.public.chat import CHAT, ChatParams
 from prime_lsp.protocol.stored.log import Queued
 from prime_lsp.protocol.stored.messages import Text
 from prime_lsp.text.decoding import valid_unicode
-from prime_lsp.workspace.capture.workspace import Workspace
 from prime_lsp.workspace.history.journal import Intent, Restoring
 from prime_lsp.workspace.review import wording
 from prime_lsp.workspace.review.plans import Action, Flip, Plan
@@ -94,7 +93,9 @@ class ReviewService:
         sessions = [a.session_id for a in index.subtree(params.session_id) if a.cwd == cwd]
         tracked = await self._reviewer.tracked(sessions)
         deltas = (item.delta for item in tracked if item.delta.timestamp >= params.moment)
-        paths = {path for delta in deltas if not delta.doubt for path in delta.paths}
+        paths = {
+            path for delta in deltas if not (delta.doubt or delta.ignored) for path in delta.paths
+        }
         return Touched(paths=sorted(valid_unicode(str(path)) for path in paths))
 
     async def _review(self, params: ReviewParams, action: Action) -> Reviewed:
@@ -158,12 +159,7 @@ class ReviewService:
                 if interrupted := await self._reviewer.recover(root_id, members):
                     await self._conclude(root_id, *interrupted)
                 self._recovered.add(root_id)
-        return [info.session_id for info in self._index.subtree(session_id)]
-
-    def file_changed(self, path: Path | str) -> None:
-        for session_id in self._reviewer.shown.pop(str(path), ()):
-            self._captures.announce(session_id)
-
-    async def files_written(self, workspace: Workspace, paths: set[str]) -> None:
-        for path in paths & self._reviewer.shown.keys():
-            self.file_changed(path)
+        sessions = [info.session_id for info in self._index.subtree(session_id)]
+        for member in sessions:
+            await self._captures.supervised.take(member)
+        return sessions

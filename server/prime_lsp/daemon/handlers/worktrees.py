@@ -91,6 +91,7 @@ class WorktreeService:
 
     async def merge(self, params: MergeParams, caller: Caller) -> Merged:
         restorer, author = self._captures.reviewer.restorer, Author(params.author, params.entry_id)
+        await self._captures.supervised.take(params.author)
         async with self._lock:
             differences = await self._differences(params.session_id)
             result, merged = await merge_all(differences, set(params.uris), restorer, author)

@@ -77,7 +77,7 @@ class Attachments(Feature):
     async def accept_prompt(self, prompt: PromptDraft) -> None:
         for name, text in prompt.large_texts.items():
             file = self._directory / f"{name}.txt"
-            write_atomically(file, self.agent.shared.redact(text).encode())
+            write_atomically(file, text.encode())
             file.with_suffix(".waiting").touch()
             self._may_have_waiting = True
 
@@ -110,7 +110,7 @@ class Attachments(Feature):
     async def _file(self, mention: Mention, prompt: PromptDraft) -> Block:
         files, path = self._files, mention.path
         name = self._name(path.as_uri())
-        files.readable(str(path))
+        files.attachable(str(path))
         try:
             if path.is_dir():
                 names = sorted(child.name + "/" * child.is_dir() for child in path.iterdir())
@@ -133,7 +133,7 @@ class Attachments(Feature):
         return self._text(name, f"File {name}", text, prompt)
 
     def _text(self, label: str, heading: str, text: str, prompt: PromptDraft) -> Text:
-        text = plain(text)
+        text = self.agent.shared.redact(plain(text))
         used = sum(len(block.text) for block in prompt.content[1:] if isinstance(block, Text))
         if len(text) <= min(_INLINE_CHARS, _INLINE_CHARS_IN_ALL - used):
             return _labelled(label, f"[{heading}]\n{fenced(text)}")

@@ -30,7 +30,7 @@ def fingerprint(spec: KernelSpec) -> str:
         with suppress(OSError):
             found = path.lstat()
             if not stat.S_ISDIR(found.st_mode):
-                digest.update(b"%d %d\0" % (found.st_size, found.st_mtime_ns))
+                digest.update(b"%d %d %d\0" % (found.st_mode, found.st_size, found.st_mtime_ns))
             elif room > 0 and str(path) not in ours:
                 names = sorted(set(os.listdir(path)) - {".git"})[:room]
                 pending.extend(path / name for name in names)

@@ -66,7 +66,7 @@ async def run_gate(agent: Agent, command: str, seconds: float) -> GateResult:
     spec = agent.rights.kernel_spec()
     limits = spec.config.kernel.model_copy(update={"max_output_chars": _LONGEST_OUTPUT})
     config = spec.config.model_copy(update={"kernel": limits})
-    spec = replace(spec, session_id=f"{agent.id}-gates", config=config)
+    spec = replace(spec, session_id=f"{agent.id}-gates", config=config, records_changes=False)
     exit_code: int | None = None
 
     async def host(name: str, arguments: dict[str, Any]) -> None:
@@ -74,7 +74,7 @@ async def run_gate(agent: Agent, command: str, seconds: float) -> GateResult:
         nonlocal exit_code
         exit_code = arguments["status"]
 
-    kernel = agent.shared.kernels(spec, host)
+    kernel = agent.shared.kernels(spec, host, agent.guard)
     code = _RUN.format(["bash", "-c", command])
     with anyio.CancelScope(shield=True):
         try:
@@ -94,7 +94,7 @@ async def run_gate(agent: Agent, command: str, seconds: float) -> GateResult:
         command=command,
         passed=exit_code == 0,
         exit_code=exit_code,
-        output=agent.shared.redact(output),
+        output=output,
     )
 
 

@@ -7,8 +7,11 @@ from typing import Any
 from anyio.to_thread import run_sync
 from pydantic import PositiveInt
 
+from prime_lsp.agent.agent import Agent
 from prime_lsp.agent.cell_results import Cell
+from prime_lsp.agent.family import Family
 from prime_lsp.agent.hooks import PromptDraft
+from prime_lsp.features.access.requests import AccessRequests
 from prime_lsp.features.base import Feature
 from prime_lsp.features.learning.location import open_harness
 from prime_lsp.features.learning.trial import check_rights, try_skills
@@ -18,12 +21,13 @@ from prime_lsp.harness.edits import Edit, draw_up
 from prime_lsp.harness.entry import HarnessEntry, digest, label_of
 from prime_lsp.harness.folder import SUBFOLDERS
 from prime_lsp.harness.ranking import ranked
+from prime_lsp.harness.records import Change, deeds
 from prime_lsp.harness.records import Record as HarnessRecord
-from prime_lsp.harness.records import deeds
 from prime_lsp.protocol.errors import PrimeError
 from prime_lsp.protocol.public.events import ChangedEvent
 from prime_lsp.protocol.public.harness import HarnessKind, Scope
 from prime_lsp.protocol.stored.log import Record, SystemPrompt
+from prime_lsp.supervision.access import Need
 
 _MOST_LISTED = 5
 
@@ -39,6 +43,19 @@ class Taught(Record):
 
 
 class HarnessFeature(Feature):
+    def __init__(self, agent: Agent, family: Family, access: AccessRequests) -> None:
+        super().__init__(agent, family)
+        self._access = access
+
+    async def check_scope(self, scope: Scope, changes: list[Change]) -> None:
+        """An entry that agents with other rights will follow takes approval."""
+        agent = self.agent
+        is_shared = scope != "session" or agent.parent_id is not None
+        if changes and (scope == "global" or (agent.rights.mode == "plan" and is_shared)):
+            texts = [file.data for change in changes for file in change.after.values()]
+            proposal = b"\n\n".join([deeds(changes).encode(), *texts]).decode(errors="replace")
+            await self._access.require([Need("harness", proposal, scope)])
+
     @functools.cached_property
     def harness(self) -> Harness:
         shared = self.agent.shared
@@ -84,7 +101,7 @@ class HarnessFeature(Feature):
                     agent.notify(_first_few(remarks), is_error=bool(survey.problems))
         else:
             self._teach(Taught(notes={}))
-        return agent.shared.redact(rendered.text)
+        return rendered.text
 
     async def at_boundary(self) -> None:
         if self._taught.outdated:
@@ -101,7 +118,7 @@ class HarnessFeature(Feature):
             changed = [note for note in notes if digests[note.id] != known.get(note.id)]
             gone = [f"Disregard the note `{name}`." for name in known if name not in digests]
             parts = [layer.render(changed, self._budget()).text, _first_few(gone, most=50)]
-            text = agent.shared.redact("\n\n".join(filter(None, parts)))
+            text = "\n\n".join(filter(None, parts))
             agent.tell("harness", "Prompt notes have changed", text, quiet=True)
             self._teach(Taught(notes=digests))
 
@@ -131,6 +148,7 @@ class HarnessFeature(Feature):
         change = await run_sync(draw_up, harness, scope, edit)
         if change.after != change.before:
             check_rights(agent.rights.mode, scope, [change])
+            await self.check_scope(scope, [change])
             await try_skills(agent, harness, [change], approvals=None)
             summary = f"In the {scope} harness: {deeds([change])}"
             record = HarnessRecord(

@@ -95,7 +95,7 @@ class Refining:
         record.evidence = trajectory.evidence(request.evidence)
         topic = f"{request.instructions or ''}\n{trajectory.text()}"
         briefing = await run_sync(brief, self._harness, request.scope, topic, budget * 2 // 5)
-        question = agent.shared.redact(self._question(trajectory, briefing))
+        question = self._question(trajectory, briefing)
         reply = await agent.model.ask(
             "refine", prompt_file(__file__, "refine"), [UserMessage(content=[Text(text=question)])]
         )
@@ -130,6 +130,8 @@ class Refining:
         check_seen(changes, briefing)
         if request.trigger != "user":
             check_rights(agent.rights.mode, request.scope, changes)
+        if request.trigger == "agent":
+            await self._feature.check_scope(request.scope, changes)
         await try_skills(agent, self._harness, changes, approvals=self._approvals)
 
     async def _apply(self) -> HarnessRecord:

@@ -68,8 +68,10 @@ async def try_skills(
         skill = skill or await anyio.to_thread.run_sync(harness.importable, wanted)
         return skill and {"path": str(skill.module())}
 
-    spec = dataclasses.replace(agent.rights.kernel_spec(), session_id=trial_id)
-    kernel = agent.shared.kernels(spec, answer)
+    spec = dataclasses.replace(
+        agent.rights.kernel_spec(), session_id=trial_id, records_changes=False
+    )
+    kernel = agent.shared.kernels(spec, answer, agent.guard)
     try:
         for change in candidates:
             for name, file in change.after.items():
@@ -92,7 +94,7 @@ async def _try(agent: Agent, kernel: Kernel, skill: HarnessEntry) -> None:
         on_output=lambda _: None,
     )
     if outcome.status != "ok":
-        report = agent.shared.redact(_own_lines(outcome.text, skill.path.parent))
+        report = _own_lines(outcome.text, skill.path.parent)
         how = "ran out of time" if outcome.status == "timeout" else "failed"
         raise PrimeError(f"The {skill.label} {how} in its trial, so it was not saved:\n{report}")
 

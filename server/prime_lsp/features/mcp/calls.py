@@ -57,7 +57,7 @@ class Mcp(Feature):
 
     async def _connection(self, server: str) -> "Connection":
         root_mode = self.family.mode_of(self.family.root_id)
-        return await self._servers.connection(server, self.agent.kernel.spec, root_mode)
+        return await self._servers.connection(server, self.agent.kernel, root_mode)
 
 
 def _expression(name: str) -> str:

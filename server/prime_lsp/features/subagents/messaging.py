@@ -13,7 +13,7 @@ from prime_lsp.client.daemon import DaemonClient
 from prime_lsp.features.base import Feature
 from prime_lsp.features.subagents.relatives import choose, summary
 from prime_lsp.features.subagents.reports import Replied
-from prime_lsp.protocol.base import Delivery, Nothing
+from prime_lsp.protocol.base import Delivery, Nothing, Permissions
 from prime_lsp.protocol.errors import PrimeError
 from prime_lsp.protocol.internal.daemon import DELIVER, DeliverParams
 from prime_lsp.protocol.public.agents import AGENTS, AgentsParams
@@ -45,6 +45,15 @@ def check_length(text: str, what: str) -> None:
         )
 
 
+def _check_rights(sender: Permissions, receiver: Permissions, name: str) -> None:
+    """A parent chose its child's mode, and must hear from it. No other agent may act for one."""
+    if sender != receiver and (sender == "plan" or receiver == "full"):
+        raise PrimeError(
+            f"{name} is in `{receiver}` mode and could act beyond your `{sender}` mode, so it "
+            "takes no message from you; put this in your answer instead."
+        )
+
+
 class Messaging(Feature):
     def __init__(
         self, agent: Agent, family: Family, exchanges: Exchanges, daemon: DaemonClient
@@ -73,19 +82,27 @@ class Messaging(Feature):
         title = f"Message from your {_SEEN_FROM_THERE[receiver_role]} {agent.vitals.name}"
         if receiver.session_id not in family:
             title += f", session {agent.id}"
+        if receiver_role == "sibling" and receiver.session_id in family:
+            _check_rights(agent.rights.mode, family.mode_of(receiver.session_id), receiver.name)
+        # The receiver may be of another tree, which does not know this one's secrets.
         content = [Text(text=f"[{title}]\n{family.shared.redact(text)}")]
         message = Queued(origin=MESSAGE, sender=agent.id, mode=mode, content=[*content])
         if receiver.session_id in family:
             (await family.load(receiver.session_id)).turn.post(message)
         else:
             params = DeliverParams(
-                session_id=receiver.session_id, message=message, exchange=exchange
+                session_id=receiver.session_id,
+                message=message,
+                exchange=exchange,
+                mode=agent.rights.mode,
             )
             await self._daemon.call(DELIVER, params)
         if receiver_role == "parent":
             agent.log.record(Replied())
 
     async def receive(self, params: DeliverParams) -> Nothing:
+        if params.mode:
+            _check_rights(params.mode, self.agent.rights.mode, self.agent.name)
         # The sender's tree knows when its user last spoke, and this one does not.
         pair = (self.agent.id, params.message.sender or "")
         exchanges = self._exchanges

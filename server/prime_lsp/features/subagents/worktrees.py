@@ -1,12 +1,16 @@
 """Isolated children: their worktrees, and a parent's `child.diff()` and `child.merge()`."""
 
+import os
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from prime_lsp.agent.agent import Agent
 from prime_lsp.agent.cell_results import Cell
+from prime_lsp.agent.family import Family
 from prime_lsp.features.base import Feature
-from prime_lsp.kernel.sandbox.policy import check_write
+from prime_lsp.features.changes import ChangesFeature
+from prime_lsp.kernel.sandbox.policy import to_write
 from prime_lsp.protocol.base import SessionParams
 from prime_lsp.protocol.errors import PrimeError
 from prime_lsp.protocol.internal.capture import (
@@ -24,6 +28,10 @@ from prime_lsp.protocol.stored.changes import file_of
 
 class Worktrees(Feature):
     _may_be_gone = False
+
+    def __init__(self, agent: Agent, family: Family, changes: ChangesFeature) -> None:
+        super().__init__(agent, family)
+        self._changes = changes
 
     def loaded(self) -> None:
         """A worktree with nothing to merge is removed while its agent is unloaded."""
@@ -57,12 +65,13 @@ class Worktrees(Feature):
     async def merge(self, session_id: str) -> dict[str, Any]:
         agent, daemon = self.agent, self.agent.shared.workspace
         child = self._child(session_id)
-        check_write(agent.kernel.spec, agent.cwd)
+        to_write(agent.kernel.spec, str(agent.cwd))
+        await self._changes.before_write()
         allowed = []
         for uri in (await daemon.call(LIST_UNMERGED, child)).uris:
             with suppress(PrimeError):
-                check_write(agent.kernel.spec, file_of(uri))
-                allowed.append(uri)
+                needs = to_write(agent.kernel.spec, os.path.realpath(file_of(uri)))
+                allowed += [uri] * all(map(agent.guard.has, needs))
         entry_id = agent.cell.entry_id if agent.cell else agent.log.leaf_id or ""
         params = MergeParams(
             session_id=session_id, author=agent.id, entry_id=entry_id, uris=allowed

@@ -1,4 +1,4 @@
-"""Cells that wait for approval, as ACP's permission requests."""
+"""What waits for approval, as ACP's permission requests."""
 
 from contextlib import suppress
 
@@ -10,12 +10,14 @@ from prime_lsp.client.session import Prime, Session
 from prime_lsp.frontends.acp import updates
 from prime_lsp.protocol.errors import PrimeError
 from prime_lsp.protocol.public.agents import AgentInfo, Approval
+from prime_lsp.protocol.public.permissions import Decision, choices
 
-_OPTIONS = [
-    schema.PermissionOption(option_id="once", name="Run", kind="allow_once"),
-    schema.PermissionOption(option_id="turn", name="Run all this turn", kind="allow_always"),
-    schema.PermissionOption(option_id="refuse", name="Refuse", kind="reject_once"),
-]
+_KINDS: dict[Decision, schema.PermissionOptionKind] = {
+    "once": "allow_once",
+    "turn": "allow_always",
+    "always": "allow_always",
+    "refuse": "reject_once",
+}
 
 
 class Approvals:
@@ -50,9 +52,9 @@ class Approvals:
             if choice is None:
                 # What waits beside the turn outlasts this, and is refused below.
                 await Session(self._daemon, self._session_id).abort()
+            chosen = (decision for decision in choices(approval) if decision == choice)
             await Session(self._daemon, agent.session_id).approve(
-                approval.id,
-                "once" if choice == "once" else "turn" if choice == "turn" else "refuse",
+                approval.id, next(chosen, "refuse")
             )
 
     async def _ask(self, agent: AgentInfo, approval: Approval) -> str | None:
@@ -61,11 +63,15 @@ class Approvals:
         call = schema.ToolCallUpdate(
             tool_call_id=approval.id if own else agent.session_id,
             status="pending",
-            content=[updates.code(approval.code)],
+            content=[updates.request(approval)],
             raw_input={"code": approval.code},
         )
+        options = [
+            schema.PermissionOption(option_id=decision, name=label, kind=_KINDS[decision])
+            for decision, label in choices(approval).items()
+        ]
         try:
-            answer = await self._client.request_permission(self._session_id, call, _OPTIONS)
+            answer = await self._client.request_permission(self._session_id, call, options)
         except (RequestError, ValueError):
             return "refuse"
         outcome = answer.outcome

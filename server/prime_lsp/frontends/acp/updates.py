@@ -86,11 +86,25 @@ def of_subagent(agent: AgentInfo, told: AgentInfo | None, files: Sequence[FileCh
     return call if told else _started(call)
 
 
+_APPROVAL_KINDS: dict[str, schema.ToolKind] = {
+    "cell": "execute",
+    "write": "edit",
+    "read": "read",
+    "network": "fetch",
+    "harness": "edit",
+}
+
+
+def request(approval: Approval) -> schema.ContentToolCallContent:
+    is_cell = approval.kind == "cell"
+    return code(approval.code) if is_cell else prose(fenced(printable(approval.code), "text"))
+
+
 def of_aside(approval: Approval, *, settled: bool) -> Update:
     call = schema.ToolCallProgress(
         tool_call_id=approval.id,
         title=printable(approval.code.partition("\n")[0].lstrip("# ")),
-        kind="execute",
+        kind=_APPROVAL_KINDS[approval.kind],
         status="completed" if settled else "pending",
     )
     return call if settled else _started(call)

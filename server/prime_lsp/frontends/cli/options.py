@@ -2,6 +2,9 @@
 
 import argparse
 import os
+import re
+
+from prime_lsp.text.uris import HOST_PATTERN
 
 _AUTONOMOUS_LIMITS = {
     "gate-retries": "give up after a gate has failed this many further times",
@@ -18,6 +21,20 @@ def add(parser: argparse.ArgumentParser) -> None:
     add("--model", metavar="PROVIDER/ID", help="see `prime-lsp models`")
     add("--thinking", choices=("off", "low", "medium", "high", "xhigh", "max"), type=str.lower)
     add("--permissions", choices=("plan", "ask", "workspace", "full"), type=str.lower)
+    add(
+        "--allow-host",
+        metavar="HOST",
+        action="append",
+        type=_host,
+        help="cells may reach it; repeatable",
+    )
+    add(
+        "--allow-path",
+        metavar="PATH",
+        action="append",
+        type=_path,
+        help="cells may write or use it; repeatable",
+    )
     add("--mode", choices=("text", "json"), default="text", help="json: events, then a result")
     add = parser.add_mutually_exclusive_group().add_argument
     add(
@@ -56,6 +73,16 @@ def autonomous(args: argparse.Namespace) -> dict[str, object] | None:
 def text(argument: str) -> str:
     """A shell can pass bytes that are not UTF-8."""
     return os.fsencode(argument).decode(errors="replace")
+
+
+def _host(value: str) -> str:
+    if not re.fullmatch(HOST_PATTERN, value):
+        raise argparse.ArgumentTypeError("give only a host, such as docs.example.com")
+    return value
+
+
+def _path(value: str) -> str:
+    return text(os.path.abspath(os.path.expanduser(value)))
 
 
 def _positive(word: str) -> int:

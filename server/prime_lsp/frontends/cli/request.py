@@ -40,6 +40,8 @@ def prepare(
         "model": args.model,
         "thinking": args.thinking,
         "permissions": args.permissions,
+        "allow_hosts": args.allow_host,
+        "allow_paths": args.allow_path,
         "autonomous": options.autonomous(args),
         "goal": args.goal and {"objective": args.goal, "token_budget": args.goal_token_budget},
         "interactive": interactive,

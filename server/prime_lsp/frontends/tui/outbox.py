@@ -57,6 +57,7 @@ class Outbox:
                 if params.session_id is None:
                     params.model = None if replaces_model else options.model
                     params.thinking, params.permissions = options.thinking, options.permissions
+                params.allow_hosts, params.allow_paths = options.allow_hosts, options.allow_paths
                 if not is_command:
                     params = params.model_copy(update=self._once)
                 elif session_id:

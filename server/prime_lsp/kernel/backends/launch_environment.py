@@ -1,15 +1,20 @@
 """The surroundings that a session's code starts in: directories, environment and sandbox."""
 
+import os
+import shlex
 import sys
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
+from pathlib import Path
 from typing import Any
 
 from prime_lsp.kernel.launch import script
+from prime_lsp.kernel.network import proxies
 from prime_lsp.kernel.sandbox import places, policy, rules
 from prime_lsp.kernel.spec import KernelSpec
 from prime_lsp.protocol.errors import PrimeError
+from prime_lsp.supervision.access import Access, Trees
 
 _UNATTENDED = {
     "TERM": "dumb",
@@ -32,60 +37,100 @@ class LaunchEnvironment:
     """What goes before the kernel's command."""
 
 
-def prepare(spec: KernelSpec) -> LaunchEnvironment:
-    rights, env = _rights_and_variables(spec)
-    on_linux = sys.platform == "linux"
+def prepare(spec: KernelSpec, proxy_url: str | None) -> LaunchEnvironment:
+    access, env = _access_and_variables(spec, proxy_url)
+    rights = access and rules.Rights.of(access, spec.grants)
+    on_linux, is_supervised = sys.platform == "linux", policy.is_supervised(spec)
     request = {
         "cwd": str(spec.cwd),
         "env": env,
         "process": spec.process.wire(),
         "scratch": str(policy.scratch_dir(spec)),
-        "audit_journal": str(policy.audit_journal(spec)),
+        "audit_journal": None if is_supervised else str(policy.audit_journal(spec)),
         "packages": list(map(str, policy.package_dirs(spec))),
         "snapshots": str(policy.snapshot_dir(spec)),
         "context_file": str(spec.paths.session_dir(spec.session_id) / "context.pickle"),
         "snapshot_limit": spec.config.kernel.snapshot_max_mb * 2**20,
-        "landlock": rules.landlock_rules(rights) if rights and on_linux else None,
+        "landlock": rules.landlock_rules(rights, is_supervised) if rights and on_linux else None,
+        "supervision": _supervision(spec, access) if access and is_supervised else None,
     }
     return LaunchEnvironment(request, rules.wrapper(rights) if rights and not on_linux else [])
 
 
+def _supervision(spec: KernelSpec, access: Access) -> dict[str, Any]:
+    limits = spec.config.changes
+    recording = {
+        "spool": str(spec.paths.spool(spec.session_id)),
+        "saver": {
+            "outputs": str(policy.project_dir(spec) / "outputs-v1"),
+            "max_file_bytes": int(limits.max_file_mb * 2**20),
+            "max_store_bytes": int(limits.max_store_mb * 2**20),
+        },
+    }
+    return {
+        "access": {field.name: getattr(access, field.name) for field in fields(access)},
+        "root_id": spec.root_id or spec.session_id,
+        "kept": sorted({*access.writable} - {*access.disposable}),
+        "proxy_ports": proxies.local_ports(spec.env),
+        "recording": recording if spec.records_changes and not access.read_only else None,
+    }
+
+
 def confined(
-    spec: KernelSpec, command: Sequence[str], variables: Mapping[str, str] | None = None
+    spec: KernelSpec, command: Sequence[str], variables: Mapping[str, str], proxy_url: str
 ) -> tuple[list[str], dict[str, str]]:
     """The command line and the environment that run `command` with the rights of a cell.
 
     For whatever the host starts that a cell could have written. A missing program exits with 127.
     """
-    rights, env = _rights_and_variables(spec)
+    access, env = _access_and_variables(spec, proxy_url)
     limited = [*script("limits"), spec.process.model_dump_json()]
-    if rights is None:
-        return [*limited, *command], {**env, **(variables or {})}
+    if access is None:
+        return [*limited, *command], {**env, **variables}
     if variables:
         # They take their names only inside the sandbox, since some, like LD_PRELOAD, run code.
         env |= {f"PRIME_LSP_SET_{n}": f"{k}={v}" for n, (k, v) in enumerate(variables.items())}
         exports = " ".join(f'"$PRIME_LSP_SET_{n}"' for n in range(len(variables)))
         command = ["/bin/sh", "-c", f'export {exports}; exec "$@"', "sh", *command]
-    return [*limited, *rules.wrapper(rights), *command], env
+    return [*limited, *rules.wrapper(rules.Rights.of(access, spec.grants)), *command], env
 
 
-def _rights_and_variables(spec: KernelSpec) -> tuple[policy.Rights | None, dict[str, str]]:
+def _access_and_variables(
+    spec: KernelSpec, proxy_url: str | None
+) -> tuple[Access | None, dict[str, str]]:
     """Make the directories, since only what exists can be granted."""
     if not spec.cwd.is_dir():
         raise PrimeError(f"The session's directory {spec.cwd} is gone; create it again.")
-    rights = policy.rights(spec)
-    if rights and (problem := policy.sandbox_problem()):
+    access = policy.access(spec)
+    if access and (problem := policy.sandbox_problem()):
         if spec.permissions != "ask":
             raise PrimeError(f"{problem} Run `/permissions ask` or `/permissions full`.")
-        rights = None
+        access = None
     scratch = policy.scratch_dir(spec)
-    for directory in (scratch, policy.snapshot_dir(spec), spec.paths.project_dir(spec.cwd).parent):
+    for directory in (scratch, policy.snapshot_dir(spec), policy.project_dir(spec)):
         directory.mkdir(parents=True, exist_ok=True)
     env = {**spec.env, **_UNATTENDED, "PWD": str(spec.cwd)}
-    if rights and not rights.may_write(places.temporary(spec.env)[0].resolve()):
+    if access is None:
+        return None, env
+    if os.path.realpath(places.temporary(spec.env)[0]) not in Trees(access.writable):
         env["TMPDIR"] = str(scratch)
-    if rights and spec.permissions != "plan":
-        for cache in (policy.package_dirs(spec)[0], *places.caches_to_create(spec.env)):
-            with suppress(OSError):  # A home that cannot be written has no caches.
-                cache.mkdir(parents=True, exist_ok=True)
-    return rights, env
+    if proxy_url:
+        env |= proxies.variables(spec.env, proxy_url, policy.is_supervised(spec))
+    if access.read_only:
+        return access, env | _caches_in(scratch, env)
+    for cache in (str(policy.package_dirs(spec)[0]), *places.caches_to_create(spec.env)):
+        with suppress(OSError):  # A home that cannot be written has no caches.
+            if not os.path.isdir(cache):
+                os.makedirs(cache)
+    return access, env
+
+
+def _caches_in(scratch: Path, env: Mapping[str, str]) -> dict[str, str]:
+    """These tools would fail to write their caches in a workspace that is read-only."""
+    option = shlex.quote(f"cache_dir={scratch}/.pytest_cache")
+    return {
+        "PYTEST_ADDOPTS": f"-o {option} {env.get('PYTEST_ADDOPTS', '')}".rstrip(),
+        "RUFF_CACHE_DIR": f"{scratch}/.ruff_cache",
+        "MYPY_CACHE_DIR": f"{scratch}/.mypy_cache",
+        "COVERAGE_FILE": f"{scratch}/.coverage",
+    }

@@ -1,58 +1,129 @@
-"""The directories outside a workspace that ordinary work needs to write."""
+"""The places outside a workspace that ordinary work writes, and those that hold credentials."""
 
+import glob
+import os
+import shutil
 import sys
 from collections.abc import Mapping
 from pathlib import Path
 
 _CACHE_VARIABLES = (
-    "PIP_CACHE_DIR",
-    "UV_CACHE_DIR",
-    "npm_config_cache",
-    "NPM_CONFIG_CACHE",
-    "YARN_CACHE_FOLDER",
-    "GOCACHE",
-    "GOMODCACHE",
-    "CCACHE_DIR",
+    *("PIP_CACHE_DIR", "UV_CACHE_DIR", "npm_config_cache", "NPM_CONFIG_CACHE"),
+    *("YARN_CACHE_FOLDER", "GOCACHE", "GOMODCACHE", "CCACHE_DIR", "PRE_COMMIT_HOME"),
+    *("HF_HUB_CACHE", "TORCH_HOME", "PLAYWRIGHT_BROWSERS_PATH"),
 )
 _IN_CACHE_HOME = (
-    *("pip", "uv", "pypoetry", "pdm", "pipenv", "hatch", "pre-commit", "virtualenv"),
+    *("pip", "uv", "pypoetry", "pdm", "pipenv", "hatch", "pre-commit", "virtualenv", "pip-tools"),
+    *("black", "pylint", "jedi", "parso", "pyright-python", "matplotlib", "fontconfig", "torch"),
+    *("huggingface/hub", "huggingface/datasets", "huggingface/xet", "mesa_shader_cache"),
     *("yarn", "Yarn", "pnpm", "node", "node-gyp", "deno", "typescript", "ms-playwright"),
+    *("Cypress", "puppeteer", "prisma", "electron", "gopls", "coursier"),
     *("go-build", "golangci-lint", "ccache", "sccache", "zig", "composer", "bazel"),
 )
+_IN_DATA_HOME = ("pnpm", "virtualenv", "uv/python")
 _IN_HOME = (
-    *(".npm", ".yarn/berry", ".bun/install/cache", ".local/share/pnpm/store", "Library/pnpm/store"),
-    *(".cargo/registry", ".cargo/git", ".cargo/.package-cache", ".cargo/.global-cache"),
+    *(".npm", ".yarn/berry", ".bun/install/cache", "Library/pnpm", ".local/state/pnpm"),
     *(".m2/repository", ".gradle/caches", ".gradle/daemon", ".gradle/native", ".gradle/wrapper"),
-    *(".cache/uv", ".local/share/virtualenv", ".nuget/packages", ".ccache", "go/pkg"),
+    *(".cache/uv", ".nuget/packages", ".ccache", "go/pkg", ".config/go/telemetry"),
+    *(".config/matplotlib", ".nv", ".triton"),
+)
+_IN_CARGO_HOME = (
+    *("registry", "git", ".package-cache", ".package-cache-mutate"),
+    *(".global-cache", ".global-cache-journal"),
 )
 _DEVICES = ("null", "zero", "full", "random", "urandom", "tty", "ptmx", "pts", "dri", "kfd", "dxg")
+
+_CREDENTIALS_IN_HOME = (
+    *(".ssh", ".gnupg", ".netrc", ".git-credentials", ".pgpass", ".my.cnf", ".pypirc"),
+    *(".password-store", ".vault-token", ".aws", ".azure", ".oci", ".kube", ".docker/config.json"),
+    *(".terraform.d/credentials.tfrc.json", ".cargo/credentials", ".cargo/credentials.toml"),
+    *(".gem/credentials", ".mozilla", ".thunderbird", "snap/firefox", "snap/chromium", ".var/app"),
+    *(".bash_history", ".zsh_history", ".claude.json", ".claude/.credentials.json"),
+    *(".claude/projects", ".claude/history.jsonl", ".codex", ".gemini", ".copilot", ".continue"),
+    *(".pi/agent/auth.json", ".prime/agent/auth.json", ".prime/config.json"),
+    *("Library/Keychains", "Library/Cookies", "Library/Safari"),
+)
+_CREDENTIALS_IN_CONFIG = (
+    *("gcloud", "gh", "glab-cli", "hub", "git/credentials", "containers/auth.json", "op", "rclone"),
+    *("doctl", "sops", "github-copilot", "google-chrome", "Google/Chrome", "chromium", "Firefox"),
+    *("mozilla", "BraveSoftware", "microsoft-edge", "Microsoft Edge", "vivaldi", "opera"),
+    *("Code/User/globalStorage", "Cursor/User/globalStorage"),
+)
+_CREDENTIALS_IN_DATA = ("keyrings", "kwalletd", "opencode")
+_CREDENTIAL_VARIABLES = (
+    *("GNUPGHOME", "KUBECONFIG", "AWS_SHARED_CREDENTIALS_FILE", "GOOGLE_APPLICATION_CREDENTIALS"),
+    *("CLOUDSDK_CONFIG", "AZURE_CONFIG_DIR", "GH_CONFIG_DIR", "CODEX_HOME", "NETRC"),
+)
+_CREDENTIAL_STATE = (
+    *(".ssh/known_hosts", ".ssh/known_hosts.old", ".aws/cli/cache", ".aws/sso", ".kube/cache"),
+    *(".azure", ".config/gcloud"),
+)
 
 
 def home(env: Mapping[str, str]) -> Path:
     return Path(env.get("HOME") or Path.home())
 
 
-def devices() -> list[Path]:
-    return [*(Path("/dev", name) for name in _DEVICES), *Path("/dev").glob("nvidia*")]
+def devices() -> list[str]:
+    return [*_below(Path("/dev"), _DEVICES), *glob.glob("/dev/nvidia*")]
 
 
-def temporary(env: Mapping[str, str]) -> list[Path]:
+def temporary(env: Mapping[str, str]) -> list[str]:
     """The one that programs will use comes first."""
-    return [Path(name) for name in (env.get("TMPDIR") or "/tmp", "/tmp", "/var/tmp")]
+    return [os.path.normpath(env.get("TMPDIR") or "/tmp"), "/tmp", "/var/tmp"]
 
 
-def package_caches(env: Mapping[str, str]) -> list[Path]:
+def package_caches(env: Mapping[str, str]) -> list[str]:
+    cargo = Path(env.get("CARGO_HOME") or home(env) / ".cargo")
     return [
-        *_named_caches(env),
-        *(_cache_home(env) / name for name in _IN_CACHE_HOME),
-        *(home(env) / name for name in _IN_HOME),
+        *_named(env, _CACHE_VARIABLES),
+        *_below(_cache_home(env), _IN_CACHE_HOME),
+        *_below(_data_home(env), _IN_DATA_HOME),
+        *_below(home(env), _IN_HOME),
+        *_below(cargo, _IN_CARGO_HOME),
     ]
 
 
-def caches_to_create(env: Mapping[str, str]) -> list[Path]:
-    """Those whose tool may be running for the first time. Only what exists can be granted."""
-    in_cache_home = [_cache_home(env) / name for name in ("pip", "uv", "go-build")]
-    return [*_named_caches(env), *in_cache_home, home(env) / ".npm"]
+def caches_to_create(env: Mapping[str, str]) -> list[str]:
+    """Those whose tool may be running for the first time. Landlock grants only what exists."""
+    caches = [*_named(env, _CACHE_VARIABLES), f"{home(env)}/.npm"]
+    caches += _below(_cache_home(env), ("pip", "uv", "go-build", "pre-commit"))
+    if shutil.which("pnpm", path=env.get("PATH")):
+        caches += [f"{_data_home(env)}/pnpm", f"{_cache_home(env)}/pnpm"]
+    return caches
+
+
+def tool_groups(env: Mapping[str, str]) -> dict[str, str]:
+    """Folders from which a tool runs code later. Each has the scope of that tool's one question."""
+    jupyter, ipython = _below(home(env), (".jupyter", ".ipython"))
+    return dict.fromkeys([jupyter, ipython, f"{_data_home(env)}/jupyter"], jupyter)
+
+
+def credentials(env: Mapping[str, str]) -> list[str]:
+    configs = [Path(env.get("XDG_CONFIG_HOME") or home(env) / ".config")]
+    configs += [home(env) / "Library/Application Support"] * (sys.platform == "darwin")
+    return [
+        *_below(home(env), _CREDENTIALS_IN_HOME),
+        *(path for config in configs for path in _below(config, _CREDENTIALS_IN_CONFIG)),
+        *_below(_data_home(env), _CREDENTIALS_IN_DATA),
+        *_named(env, _CREDENTIAL_VARIABLES),
+    ]
+
+
+def credential_state(env: Mapping[str, str]) -> list[str]:
+    return [_gnupg(env), *_below(home(env), _CREDENTIAL_STATE)]
+
+
+def key_agents(env: Mapping[str, str]) -> dict[str, str]:
+    """The sockets of SSH's and GnuPG's agents, each with the store that it stands for."""
+    agents = dict.fromkeys(_named(env, ("SSH_AUTH_SOCK",)), f"{home(env)}/.ssh")
+    return agents | {f"/run/user/{os.getuid()}/gnupg": _gnupg(env)}
+
+
+def main_tree(root: Path) -> Path:
+    """The work tree that a linked one was made from, or else `root` itself."""
+    repository = git_directory(root)
+    return repository.parent if repository and repository.name == ".git" else root
 
 
 def git_directory(root: Path) -> Path | None:
@@ -77,9 +148,22 @@ def git_directory(root: Path) -> Path | None:
     return None
 
 
-def _named_caches(env: Mapping[str, str]) -> list[Path]:
-    named = (Path(env[name]) for name in _CACHE_VARIABLES if name in env)
-    return [path for path in named if path.is_absolute()]
+def _named(env: Mapping[str, str], variables: tuple[str, ...]) -> list[str]:
+    named = (path for name in variables for path in env.get(name, "").split(os.pathsep))
+    return [os.path.normpath(path) for path in named if os.path.isabs(path)]
+
+
+def _below(folder: Path, names: tuple[str, ...]) -> list[str]:
+    prefix = f"{folder}/"
+    return [prefix + name for name in names]
+
+
+def _gnupg(env: Mapping[str, str]) -> str:
+    return env.get("GNUPGHOME") or f"{home(env)}/.gnupg"
+
+
+def _data_home(env: Mapping[str, str]) -> Path:
+    return Path(env.get("XDG_DATA_HOME") or home(env) / ".local/share")
 
 
 def _cache_home(env: Mapping[str, str]) -> Path:

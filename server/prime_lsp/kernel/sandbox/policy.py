@@ -1,38 +1,27 @@
 """What each permission mode lets a cell read and write.
 
-The sandbox and the host's own checks both come from `rights`, so they cannot disagree.
+The sandbox, the supervisor and the host's own checks all come from `access`, so they agree.
 """
 
 import functools
 import os
+import stat
 import sys
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from pathlib import Path
 
 from prime_lsp.kernel.sandbox import places
 from prime_lsp.kernel.spec import KernelSpec
 from prime_lsp.protocol.errors import PrimeError
 from prime_lsp.settings.paths import project_root
+from prime_lsp.supervision import seccomp
+from prime_lsp.supervision.access import SYSTEM, Access, Need, Trees, is_within
+from prime_lsp.supervision.file_status import lstat
+from prime_lsp.supervision.repositories import Repositories
+from prime_lsp.supervision.sessions import is_of_this_project
 
 SANDBOX_EXEC = "/usr/bin/sandbox-exec"
 _LANDLOCK_CREATE_RULESET = 444
-
-
-@dataclass(frozen=True)
-class Rights:
-    writable: tuple[Path, ...]
-    protected: tuple[Path, ...]
-    """Not writable, even inside a writable directory."""
-    own: tuple[Path, ...]
-    """Writable, even inside a protected directory."""
-    hidden: Path
-    """Not readable."""
-
-    def may_write(self, path: Path) -> bool:
-        if _within(path, self.own):
-            return True
-        return _within(path, self.writable) and not _within(path, self.protected)
 
 
 def scratch_dir(spec: KernelSpec) -> Path:
@@ -41,7 +30,7 @@ def scratch_dir(spec: KernelSpec) -> Path:
 
 
 def audit_journal(spec: KernelSpec) -> Path:
-    """Where the kernel notes the files that it writes and the programs that it starts."""
+    """Where a kernel with no supervisor notes the files and programs that it touches."""
     return scratch_dir(spec) / ".prime-audit"
 
 
@@ -54,11 +43,13 @@ def package_dirs(spec: KernelSpec) -> list[Path]:
 
     A project's kernels share one, so a kernel that only plans fills one of its own.
     """
-    root = workspace(spec)
-    repository = places.git_directory(root)
-    main_tree = repository.parent if repository and repository.name == ".git" else root
-    shared, own = spec.paths.project_dir(main_tree) / "packages", scratch_dir(spec) / "packages"
+    shared, own = project_dir(spec) / "packages", scratch_dir(spec) / "packages"
     return [own, shared] if spec.permissions == "plan" else [shared, own]
+
+
+def project_dir(spec: KernelSpec) -> Path:
+    """Where the state directory has what a repository's work trees share."""
+    return spec.paths.project_dir(places.main_tree(workspace(spec)))
 
 
 def workspace(spec: KernelSpec) -> Path:
@@ -68,47 +59,118 @@ def workspace(spec: KernelSpec) -> Path:
     return cwd if places.home(spec.env).resolve().is_relative_to(root) else root
 
 
-def rights(spec: KernelSpec) -> Rights | None:
+def is_supervised(spec: KernelSpec) -> bool:
+    """Not in `full` mode, since a supervised process cannot gain privileges, as `sudo` does."""
+    return spec.permissions != "full" and not (sandbox_problem() or seccomp.problem())
+
+
+def access(spec: KernelSpec) -> Access | None:
     """None in `full` mode."""
     if spec.permissions == "full":
         return None
-    paths, root = spec.paths, workspace(spec)
-    if spec.permissions != "plan" and spec.cwd.resolve() != spec.cwd:
+    paths, root, env, real = spec.paths, workspace(spec), spec.env, _RealPaths()
+    read_only, home = spec.permissions == "plan", real.of(places.home(env))
+    if not read_only and spec.cwd.resolve() != spec.cwd:
         raise PrimeError(
             f"The session's directory {spec.cwd} has become a link to {spec.cwd.resolve()}; "
             "put it back, or start a new session there."
         )
-    protected = _resolved([paths.state_dir, paths.config_dir, paths.config_file, paths.run])
+    protected = real.all([paths.state_dir, paths.config_dir, paths.config_file, paths.run])
     own = [scratch_dir(spec), snapshot_dir(spec)]
-    writable = places.devices()
-    shared = [Path("/dev/shm")]
-    off_limits = [*protected, root] if spec.permissions == "plan" else protected
-    if spec.permissions != "plan":
-        own.append(package_dirs(spec)[0])
-        shared += places.temporary(spec.env)
-        writable += [root, *places.package_caches(spec.env), *_added_by_user(spec, root)]
-        if repository := places.git_directory(root):
-            writable.append(repository)
-        if _is_work_tree_in_state(root, spec):
-            own.append(root)
+    repository, project = places.git_directory(root), project_dir(spec)
+    # What the user has chosen to work in, or keeps among temporary files, is not hidden.
+    workspace_path = str(root)
+    in_use = Trees(p for p in (workspace_path, *places.temporary(env)) if not is_within(home, p))
+    stores = real.all(places.credentials(env))
+    stores = [
+        store for store in stores if store not in in_use and not is_within(workspace_path, store)
+    ]
+    shared, caches, kept = ["/dev/shm"], [], []
+    if not read_only:
+        own += [project / "packages", *([root] if paths.worktree_owner(root) else [])]
+        shared += places.temporary(env)
+        caches = places.package_caches(env)
+        kept = [*map(str, filter(None, [root, repository])), *added_by_user(spec)]
     # Landlock grants whole trees, so a shared directory that holds what is off limits is left out.
-    writable += [d for d in shared if not any(_within(p, _resolved([d])) for p in off_limits)]
-    return Rights(_unplanted(writable), protected, _resolved(own), paths.private.resolve())
+    off_limits = [*protected, *stores, *[str(root)] * read_only]
+    shared = [d for d in shared if not any(map(Trees([real.of(d)]).__contains__, off_limits))]
+    disposable = [*places.devices(), *shared, *caches]
+    granted = _unplanted([*disposable, *kept], real)
+    session_ids = (spec.session_id, spec.root_id or spec.session_id)
+    shown = [
+        *(place(name) for name in session_ids for place in (paths.log, paths.session_dir)),
+        *(project, paths.config_file, paths.config_dir / "harness"),
+        *([root] if paths.worktree_owner(root) else []),
+    ]
+    return Access(
+        workspace=str(root),
+        home=home,
+        read_only=read_only,
+        writable=list(dict.fromkeys(granted.values())),
+        disposable=[granted[path] for path in disposable if path in granted],
+        protected=protected,
+        own=real.all(own),
+        state=real.of(paths.state_dir),
+        shown=real.all(shown),
+        repository=str(repository or root / ".git"),
+        credentials={store: store for store in stores},
+        credential_state=real.all(places.credential_state(env)),
+        groups={real.of(path): real.of(scope) for path, scope in places.tool_groups(env).items()},
+        agents={real.of(path): real.of(store) for path, store in places.key_agents(env).items()},
+    )
 
 
-def _added_by_user(spec: KernelSpec, root: Path) -> list[Path]:
-    home = places.home(spec.env)
-    named = (Path(entry) for entry in spec.config.kernel.writable)
-    return [home.joinpath(*p.parts[1:]) if p.parts[:1] == ("~",) else root / p for p in named]
+def added_by_user(spec: KernelSpec, named: Iterable[str] | None = None) -> list[str]:
+    """Paths as the config spells them, which by default are those of `kernel.writable`."""
+    home, root = places.home(spec.env), workspace(spec)
+    paths = map(Path, spec.config.kernel.writable if named is None else named)
+    return [str(home.joinpath(*p.parts[1:]) if p.parts[:1] == ("~",) else root / p) for p in paths]
 
 
-def _unplanted(paths: list[Path]) -> tuple[Path, ...]:
+def named_by_user(spec: KernelSpec, named: list[str]) -> list[str]:
     """Their real paths, but for those reached through a link that a cell could have made."""
-    real = {path: os.path.realpath(path) for path in paths}
-    linked = [path for path, target in real.items() if target != str(path)]
-    granted = {path: Path(real[path]) if path in linked else path for path in real}
-    planted = [p for p in linked if any(_within(x.parent, granted.values()) for x in _links(p))]
-    return tuple(target for path, target in granted.items() if path not in planted)
+    if not named or (allowed := access(spec)) is None:
+        return []
+    paths = added_by_user(spec, named)
+    granted = _unplanted([*paths, *allowed.writable], _RealPaths())
+    return [granted[path] for path in paths if path in granted]
+
+
+class _RealPaths:
+    """Resolves each folder once, since a kernel's start needs some hundreds of paths."""
+
+    def __init__(self) -> None:
+        self._known: dict[str, str] = {}
+        self._missing: set[str] = set()
+
+    def of(self, path: str | Path) -> str:
+        path = str(path)
+        if path not in self._known:
+            parent, _, name = path.rpartition("/")
+            if name in ("", ".", "..") or not path.startswith("/"):
+                return os.path.realpath(path)
+            real = f"{self.of(parent) if parent else ''}/{name}"
+            # Most of these places do not exist, and nor does anything below them.
+            if parent in self._missing or (found := lstat(path)) is None:
+                self._missing.add(path)
+            elif stat.S_ISLNK(found.st_mode):
+                real = os.path.realpath(path)
+            self._known[path] = real
+        return self._known[path]
+
+    def all(self, paths: Iterable[str | Path]) -> list[str]:
+        return list(dict.fromkeys(map(self.of, paths)))
+
+
+def _unplanted(paths: list[str], real: _RealPaths) -> dict[str, str]:
+    """The real path of each, but for those reached through a link that a cell could have made."""
+    granted = {path: real.of(path) for path in paths}
+    writable = Trees(granted.values())
+    return {
+        path: target
+        for path, target in granted.items()
+        if target == path or not any(str(link.parent) in writable for link in _links(Path(path)))
+    }
 
 
 def _links(path: Path, most: int = 40) -> Iterator[Path]:
@@ -120,36 +182,42 @@ def _links(path: Path, most: int = 40) -> Iterator[Path]:
             yield from _links(directory / os.readlink(step), most - 1)
 
 
-def _is_work_tree_in_state(root: Path, spec: KernelSpec) -> bool:
-    state = spec.paths.state_dir.resolve()
-    if root == state or not root.is_relative_to(state):
-        return False
-    ours = _resolved([spec.paths.private, spec.paths.sessions, spec.paths.run])
-    return not _within(root, ours) and not scratch_dir(spec).resolve().is_relative_to(root)
+def to_write(spec: KernelSpec, path: str) -> list[Need]:
+    """What it takes for the host to write a real path for a cell. Raises if nothing would do."""
+    if (allowed := access(spec)) is None:
+        return []
+    try:
+        needs = [allowed.to_write(path)]
+        if path in SYSTEM and not is_within(path, "/dev/shm"):
+            raise PermissionError
+    except PermissionError:
+        if path in Trees(allowed.protected) and not allowed.read_only:
+            raise PrimeError(
+                f"{path} is part of prime-lsp's own settings or state, which cells may change "
+                "only after the user runs `/permissions full`."
+            ) from None
+        raise PrimeError(f"{path} cannot be written: {how_to_allow(spec)}") from None
+    if is_within(path, allowed.workspace) or path not in Trees(allowed.disposable):
+        needs.append(Repositories(allowed, dict(spec.env)).to_change(path, "overwrite"))
+    return list(filter(None, needs))
 
 
-def check_write(spec: KernelSpec, path: Path | str) -> None:
-    """Refuse a write that the host would make for a cell which could not make it itself."""
-    allowed, target = rights(spec), _real(spec, path)
-    if allowed is None or (allowed.may_write(target) and not _is_device(target)):
-        return
-    if _within(target, allowed.protected) and spec.permissions != "plan":
+def to_read(spec: KernelSpec, path: str) -> list[Need]:
+    """What it takes for the host to read a real path for a cell. Raises if nothing would do."""
+    if (allowed := access(spec)) is None:
+        return []
+    if is_within(path, str(spec.paths.private.resolve())):
+        raise PrimeError(f"{path} is among the stored keys, which cells may not read.")
+    if path in SYSTEM and not is_within(path, "/dev/shm") and not is_within(path, "/sys"):
+        raise PrimeError(f"{path} is not an ordinary file; use open() in the cell.")
+    try:
+        return list(filter(None, [allowed.to_read(path)]))
+    except PermissionError:
+        if is_of_this_project(allowed, path, spec.root_id or spec.session_id):
+            return []
         raise PrimeError(
-            f"{target} is part of prime-lsp's own settings or state, which cells may change "
-            "only after the user runs `/permissions full`."
-        )
-    raise PrimeError(f"{target} cannot be written: {how_to_allow(spec)}")
-
-
-def check_read(spec: KernelSpec, path: Path | str) -> None:
-    """Refuse a read that the host would make for a cell which could not make it itself."""
-    if spec.permissions == "full":
-        return
-    target = _real(spec, path)
-    if _within(target, [spec.paths.private.resolve()]):
-        raise PrimeError(f"{target} is among the stored keys, which cells may not read.")
-    if _within(target, [Path("/proc")]) or _is_device(target):
-        raise PrimeError(f"{target} is not an ordinary file; use open() in the cell.")
+            f"{path} is part of prime-lsp's state, which cells may not read."
+        ) from None
 
 
 def how_to_allow(spec: KernelSpec) -> str:
@@ -177,21 +245,3 @@ def sandbox_problem() -> str | None:
         if ctypes.CDLL(None).syscall(_LANDLOCK_CREATE_RULESET, None, ctypes.c_size_t(0), 1) >= 2:
             return None
     return "This system has no Landlock, which needs Linux 5.19 or later with Landlock enabled."
-
-
-def _real(spec: KernelSpec, path: Path | str) -> Path:
-    return Path(os.path.realpath(spec.cwd / path))
-
-
-def _is_device(path: Path) -> bool:
-    return path.is_relative_to("/dev") and not path.is_relative_to("/dev/shm")
-
-
-def _resolved(paths: Iterable[Path]) -> tuple[Path, ...]:
-    return tuple(dict.fromkeys(Path(os.path.realpath(path)) for path in paths))
-
-
-def _within(path: Path, roots: Iterable[Path]) -> bool:
-    # The usual file system of macOS ignores letter case.
-    fold = str.casefold if sys.platform == "darwin" else str
-    return any(fold(f"{path}/").startswith(fold(f"{root}/".replace("//", "/"))) for root in roots)

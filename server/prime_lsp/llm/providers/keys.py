@@ -1,17 +1,17 @@
 """Keeping providers' keys out of kernels, logs and errors."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
+from pathlib import Path
 
 from prime_lsp.llm.providers.catalog import ROWS
 from prime_lsp.settings.config import Config
 from prime_lsp.settings.credentials import stored_keys
 from prime_lsp.settings.errors import SettingsError
-from prime_lsp.settings.paths import Paths
+from prime_lsp.settings.paths import Paths, project_root
+from prime_lsp.settings.secrets import PLACEHOLDER, SHORTEST, Secrets
 
-# Local servers are given words such as "ollama" or "EMPTY" for a key, and those are no secret.
-_SHORTEST_SECRET = 8
 _SECRET = re.compile("auth|key|token|secret", re.IGNORECASE)
 
 
@@ -26,14 +26,14 @@ def without_keys(env: Mapping[str, str], config: Config) -> dict[str, str]:
     }
 
 
-def redact(text: str, paths: Paths, config: Config, env: Mapping[str, str]) -> str:
+def provider_keys(paths: Paths, config: Config, env: Mapping[str, str]) -> list[str]:
     keys = [env.get(name, "") for name in _withheld_variables(config)]
     for provider in config.providers.values():
         keys.extend(header_secrets(provider.headers))
     # A damaged file is reported where a key is needed, and must not stop a cell's output.
     with suppress(SettingsError):
         keys.extend(stored_keys(paths).values())
-    return hide(text, keys)
+    return keys
 
 
 def header_secrets(headers: Mapping[str, str]) -> list[str]:
@@ -43,7 +43,7 @@ def header_secrets(headers: Mapping[str, str]) -> list[str]:
 
 def hide(text: str, keys: Iterable[str]) -> str:
     for secret in sorted(_secrets(keys), key=len, reverse=True):
-        text = text.replace(secret, "[redacted]")
+        text = text.replace(secret, PLACEHOLDER)
     return text
 
 
@@ -54,4 +54,17 @@ def _withheld_variables(config: Config) -> set[str]:
 
 
 def _secrets(keys: Iterable[str]) -> set[str]:
-    return {key for key in map(str.strip, keys) if len(key) >= _SHORTEST_SECRET}
+    """Local servers are given words such as "ollama" or "EMPTY" for a key, which are no secret."""
+    return {key for key in map(str.strip, keys) if len(key) >= SHORTEST}
+
+
+def session_secrets(
+    paths: Paths, cwd: Path, config: Callable[[], Config], env: Callable[[], Mapping[str, str]]
+) -> Secrets:
+    """All that must stay out of what a session sends or stores."""
+    secrets = Secrets(lambda: provider_keys(paths, config(), env()))
+    secrets.learn(env())
+    secrets.search(project_root(cwd))
+    secrets.watch(cwd)
+    secrets.watch(Path(env().get("HOME") or Path.home(), ".npmrc"))
+    return secrets

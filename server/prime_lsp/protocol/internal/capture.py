@@ -49,6 +49,16 @@ class SinceParams(SessionParams):
     """A timestamp. Empty: before the session began."""
 
 
+class CollectParams(SinceParams):
+    entry_id: str | None = None
+    """The cell that has just ended."""
+
+
+class TokenParams(WorkspaceParams):
+    is_watched: bool
+    """Otherwise the token follows only what agents change."""
+
+
 class Touched(Model):
     paths: list[str]
 
@@ -91,14 +101,15 @@ BEGIN = Command("capture.begin", CellParams, Nothing, "A cell is about to run.",
 END = Command("capture.end", EndParams, Captured, "The cell has ended.", repeatable=True)
 COLLECT = Command(
     "capture.collect",
-    SinceParams,
+    CollectParams,
     Captured,
-    "End the cell that an earlier worker left running, and give the changes since.",
+    "End a supervised cell, or one that an earlier worker left, and give the changes since.",
     repeatable=True,
 )
+TAKE_SPOOL = Command("capture.takeSpool", SessionParams, Nothing, "A supervisor has new records.")
 TOKEN = Command(
     "capture.token",
-    WorkspaceParams,
+    TokenParams,
     Token,
     "Give a value that changes when the files do.",
     repeatable=True,

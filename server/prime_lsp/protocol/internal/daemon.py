@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from prime_lsp.protocol.base import Model, Nothing, SessionParams
+from prime_lsp.protocol.base import Model, Nothing, Permissions, SessionParams
 from prime_lsp.protocol.command import Command
 from prime_lsp.protocol.internal.environment import Environment, Environments
 from prime_lsp.protocol.public.agents import AgentInfo, AgentsParams
@@ -98,6 +98,8 @@ class DeliverParams(SessionParams):
     message: Queued
     exchange: int = 0
     """How many times its sender has answered this agent since a user last spoke."""
+    mode: Permissions | None = None
+    """The sender's, if it is an agent."""
 
 
 class CheckModelParams(Model):

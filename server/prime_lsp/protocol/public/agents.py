@@ -73,10 +73,15 @@ class QueuedPrompt(Model):
 
 
 class Approval(Model):
-    """A cell that waits for `prime.approve`."""
+    """A cell, or something that a program of the agent's wants, that waits for `prime.approve`."""
 
     id: str
     code: str
+    """What to show: a cell's code, or else the request in plain text. Never trusted."""
+    kind: Literal["cell", "write", "read", "network", "harness"] = "cell"
+    subject: str | None = None
+    """The path, the host or the text."""
+    program: str | None = None
 
 
 class AgentInfo(Model):

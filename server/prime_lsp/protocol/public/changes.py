@@ -40,6 +40,8 @@ class FileChange(Model):
     undoable: bool = True
     ambiguous: bool = False
     """Someone else may have made it, so an undo leaves it out unless it is named."""
+    folded: list[str] = Field(default_factory=list)
+    """The first 200 URIs, if the row stands for several ignored files. Its own is then no file."""
 
 
 class Change(Model):
@@ -53,7 +55,7 @@ class Change(Model):
 
 class ChangesParams(SessionParams):
     uri: str | None = None
-    """Only this file."""
+    """Only this file, or the files in this folder."""
 
 
 class Changes(Model):

@@ -1,6 +1,6 @@
 """Prompts, the queue, and slash commands."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
 from pydantic import Field
 
@@ -17,6 +17,7 @@ from prime_lsp.protocol.command import Command, Slash, View
 from prime_lsp.protocol.limits import MAX_PROMPT_CHARS
 from prime_lsp.protocol.public.editor import PromptContext
 from prime_lsp.protocol.public.unattended import AutonomousOptions, GoalOptions, RunResult
+from prime_lsp.text.uris import HOST_PATTERN
 
 
 class Choices(Model):
@@ -25,6 +26,10 @@ class Choices(Model):
     model: str | None = None
     thinking: Thinking | None = None
     permissions: Permissions | None = None
+    allow_hosts: list[Annotated[str, Field(pattern=HOST_PATTERN)]] | None = None
+    """Hosts that its cells may reach from now on. `*` stands for any text."""
+    allow_paths: list[Annotated[str, Field(pattern=r"^[^\x00]+$")]] | None = None
+    """Paths that its cells may write or use from now on, as those in `kernel.writable`."""
 
 
 class NewParams(Choices):

@@ -4,6 +4,9 @@ from typing import Literal
 
 from prime_lsp.protocol.base import Done, Model, Nothing, Permissions, SessionParams
 from prime_lsp.protocol.command import Command, Slash
+from prime_lsp.protocol.public.agents import Approval
+
+Decision = Literal["once", "turn", "always", "refuse"]
 
 
 class PermissionsParams(SessionParams):
@@ -12,9 +15,17 @@ class PermissionsParams(SessionParams):
 
 class ApproveParams(SessionParams):
     approval_id: str
-    decision: Literal["once", "turn", "refuse"]
+    decision: Decision
+    """`once` lasts to the end of the cell. `always` is for this project, and not for a cell."""
     reason: str | None = None
     """Given to the agent with a refusal."""
+
+
+def choices(approval: Approval) -> dict[Decision, str]:
+    """The answers that a front end offers, with their labels."""
+    if approval.kind == "cell":
+        return {"once": "Run", "turn": "Run all this turn", "refuse": "Refuse"}
+    return {"once": "Allow once", "always": "Always for this project", "refuse": "Refuse"}
 
 
 class TrustParams(Model):

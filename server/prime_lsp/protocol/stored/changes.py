@@ -32,6 +32,9 @@ class Version(Model):
     size: int
     digest: str | None = Field(pattern=r"^[0-9a-f]{64}$")
     """Its name in the store. Null when the bytes were not kept."""
+    mtime_ns: int | None = None
+    """Set for what was too large to read. The size and this time then identify it, `digest` is
+    only a name, and the store has it only while the file is gone."""
 
     @property
     def is_link(self) -> bool:
@@ -57,6 +60,8 @@ class Delta(Model):
     """Why it may not be an agent's work at all."""
     rivals: list[str] = Field(default_factory=list)
     """Other sessions that may have made it."""
+    ignored: bool = False
+    """git ignores it, and a program changed it. It is reviewed whole."""
 
     @property
     def path(self) -> Path:
@@ -84,6 +89,8 @@ class Changed(Model):
     timestamp: str = Field(default_factory=timestamp)
     root: str
     """The workspace."""
+    head: str | None = None
+    """Where git's HEAD was before the cell moved it by other means than a commit."""
     deltas: list[Delta] = Field(default_factory=list)
 
 

@@ -16,14 +16,16 @@ class Request:
     key: str
     """Signs the Jupyter messages. It is in no file, where another kernel could read it."""
     scratch: str
-    audit_journal: str
+    audit_journal: str | None
+    """Where the kernel notes its own writes, if it has no supervisor."""
     packages: list[str]
     """Directories to import from. `%pip` fills the first."""
     snapshots: str
     context_file: str
     snapshot_limit: float
-    landlock: dict[str, list[str]] | None
-    """The paths to `read` and to `write`."""
+    landlock: dict[str, Any] | None
+    """The arguments of `linux.confine`."""
+    supervision: dict[str, Any] | None
     output: int
     """The pipe that becomes standard output and error."""
     listeners: dict[str, int]

@@ -45,7 +45,8 @@ def serve(kernel: AgentKernel, request: Request) -> None:
     _set_up_imports(kernel, *map(Path, request.packages))
     environment = SessionEnvironment()
     environment.take(request.env, request.process)
-    audit.install(request.audit_journal)
+    if request.audit_journal:
+        audit.install(request.audit_journal)
     gc.enable()
     kernel.serve(request, environment)
 

@@ -12,7 +12,7 @@ _WORD = re.compile(r"[\w.+@-]+")
 _REWRITES_ITS_FILES = re.compile(
     r"""\b(?:sed|perl)\b.*[\s'"]-[a-zA-Z]*i | --(?:in-place|fix|write)\b
     | (?<![\w.-])
-      (?:cp|mv|rm|tee|patch|truncate|black|isort|\w*fmt|(?:\w+-)?format|checkout|restore)
+      (?:cp|mv|rm|ln|tee|touch|chmod|patch|truncate|black|isort|\w*fmt|(?:\w+-)?format|checkout|restore)
       (?![\w./-])
     """,
     re.VERBOSE,
@@ -30,6 +30,7 @@ class Suspect:
         self.started_program = False
         self.noted_at_ns = 0
         """When the kernel last added to its journal."""
+        self._cwd = Path(cell.cwd)
         self._journal = cell.journal
         self._has_ended = False
         self._offset = 0
@@ -72,6 +73,13 @@ class Suspect:
             self._words.update(_WORD.findall(self._unsplit.pop()))
         return os.path.basename(path) in self._words
 
+    def rewrites_in_or_above(self, path: str) -> bool:
+        """As `rewrites`, for the file or one of its folders in the workspace, as in `rm -r src`."""
+        folders = (
+            up for up in Path(path).parents if up.is_relative_to(self._cwd) and up != self._cwd
+        )
+        return any(self.rewrites(str(each)) for each in (path, *folders))
+
     def rewrites(self, path: str) -> bool:
         """Whether a command redirects into this file, or gives it to a program that rewrites files.
 
@@ -98,8 +106,8 @@ class Verdict(NamedTuple):
     rivals: tuple[str, ...] = ()
 
 
-def attribute(path: str, suspects: Sequence[Suspect]) -> Verdict:
-    """`suspects` come with the likeliest first."""
+def attribute(path: str, suspects: Sequence[Suspect], is_open: bool) -> Verdict:
+    """`suspects` come with the likeliest first. `is_open`: an editor would report a save of it."""
     opened = [suspect for suspect in suspects if suspect.opened(path)]
     # Without a program or an `open`, only a native library could have written it.
     able = opened or [suspect for suspect in suspects if suspect.started_program]
@@ -112,5 +120,9 @@ def attribute(path: str, suspects: Sequence[Suspect]) -> Verdict:
         if suspect is not author
         and (not mentioning or suspect in mentioning or suspect.root_id != author.root_id)
     )
-    doubt = None if able or mentioning else "the cell neither opened it nor ran a program"
+    doubt = None
+    if not able:
+        doubt = "the cell neither opened it nor ran a program"
+    elif not (opened or is_open or author.rewrites_in_or_above(path)):
+        doubt = "no command of the cell names it as a file to write"
     return Verdict(author, bool(opened), doubt, rivals)

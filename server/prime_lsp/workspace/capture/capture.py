@@ -1,4 +1,4 @@
-"""Turning what happens to files while cells run into changes.
+"""Turning what happens to files into changes, with a watcher for cells that have no supervisor.
 
 Between two barriers the same cells are running, so what a barrier finds is the work of one of
 them, of the user, or of a program that we know nothing of.
@@ -18,13 +18,13 @@ from anyio.to_thread import run_sync
 from prime_lsp.protocol.errors import PrimeError
 from prime_lsp.protocol.internal.capture import CellParams
 from prime_lsp.protocol.stored.changes import Changed, Delta, Version
+from prime_lsp.supervision.file_status import born_at, lstat
 from prime_lsp.workspace.capture.attribution import Suspect, attribute
-from prime_lsp.workspace.capture.creation_time import born_at
 from prime_lsp.workspace.capture.drafts import Draft
 from prime_lsp.workspace.capture.file_index import Transition
 from prime_lsp.workspace.capture.workspace import Workspace
 from prime_lsp.workspace.capture.workspaces import MEGABYTE, Workspaces
-from prime_lsp.workspace.disk import lstat, read_exactly
+from prime_lsp.workspace.disk import read_exactly
 from prime_lsp.workspace.editing.files import Author, Files, Written
 from prime_lsp.workspace.git import Head
 from prime_lsp.workspace.history.change_log import ChangeLogs
@@ -65,9 +65,10 @@ class Capture:
         files: Files,
         logs: ChangeLogs,
         journal: Journal,
+        root_of: Callable[[str], Path],
         on_change: Callable[[str], None],
     ) -> None:
-        """`on_change` is given each session whose changes have grown."""
+        """`root_of` gives a session's workspace. `on_change` gets each whose changes have grown."""
         self._workspaces = workspaces
         self._store = workspaces.store
         self._files = files
@@ -75,6 +76,9 @@ class Capture:
         self._journal = journal
         self._on_change = on_change
         self._cells: dict[str, _Cell] = {}
+        self._root_of = root_of
+        self._unwatched: dict[str, Draft] = {}
+        """By session, the change that is under way outside any watched cell."""
         self._own_writes: dict[str, _OwnWrite] = {}
         self._saved: dict[str, Version] = {}
         self._typed_at: dict[str, int] = {}
@@ -132,6 +136,9 @@ class Capture:
         """Record the cell's change. Gives what editors could not take in."""
         if not self._resumed.is_set():
             await self._resumed.wait()
+        if draft := self._unwatched.pop(session_id, None):
+            self.keep(session_id, draft.finish())
+            self._workspaces.prune_if_due()
         cell = self._cells.get(session_id)
         if cell is None:
             return []
@@ -146,9 +153,10 @@ class Capture:
                 await self.barrier(cell.workspace)
         finally:
             del self._cells[session_id]
-            if cell.written_directly and cell.head.has_switched():
+            if cell.written_directly and (was_at := cell.head.moved_from()):
+                cell.draft.note_head(was_at)
                 cell.draft.doubt_unproven("it came with a checkout, pull or reset")
-            self._keep(session_id, cell.draft.finish())
+            self.keep(session_id, cell.draft.finish())
             self._journal.cell_ended(session_id)
             cell.ended.set()
         cell.workspace.last_used = anyio.current_time()
@@ -156,7 +164,7 @@ class Capture:
         return problems
 
     def is_in_cell(self, session_id: str) -> bool:
-        return session_id in self._cells
+        return session_id in self._cells or session_id in self._unwatched
 
     def flush(self) -> bool:
         """Write what a full disk has kept in memory. False if there is still no room."""
@@ -166,6 +174,27 @@ class Capture:
         """A review is about to refer to what the session's running cell has done so far."""
         if cell := self._cells.get(session_id):
             cell.draft.seal()
+        if draft := self._unwatched.get(session_id):
+            draft.seal()
+
+    def draft_for(self, author: Author) -> Draft:
+        """The change that this author's next step belongs to. Pass it to `keep` afterwards."""
+        session_id = author.session_id
+        if cell := self._cells.get(session_id):
+            return cell.draft
+        draft = self._unwatched.get(session_id)
+        if draft is None or draft.entry_id != author.entry_id:
+            if draft:
+                self.keep(session_id, draft.finish())
+            draft = self._unwatched[session_id] = Draft(author.entry_id, self._root_of(session_id))
+        return draft
+
+    def unfinished(self, session_id: str) -> Draft | None:
+        return self._unwatched.get(session_id)
+
+    def keep(self, session_id: str, change: Changed) -> None:
+        if self._logs.put(session_id, change):
+            self._on_change(session_id)
 
     async def barrier(self, workspace: Workspace) -> None:
         """Account for every write so far, here and in workspaces that overlap this one."""
@@ -225,20 +254,13 @@ class Capture:
         self._cells[params.session_id] = _Cell(workspace, Suspect(params), draft, head)
 
     def _record(self, author: Author, delta: Delta) -> None:
-        if cell := self._cells.get(author.session_id):
-            cell.draft.add(delta, is_proven=True)
-            self._keep(author.session_id, cell.draft.so_far())
-        else:  # a task that has outlived its cell
-            change = Changed(entry_id=author.entry_id, root=delta.path.anchor, deltas=[delta])
-            self._keep(author.session_id, change)
-
-    def _keep(self, session_id: str, change: Changed) -> None:
-        if self._logs.put(session_id, change):
-            self._on_change(session_id)
+        draft = self.draft_for(author)
+        draft.add(delta, is_proven=True)
+        self.keep(author.session_id, draft.so_far())
 
     def _keep_drafts(self) -> None:
         for session_id, cell in self._cells.items():
-            self._keep(session_id, cell.draft.so_far())
+            self.keep(session_id, cell.draft.so_far())
 
     def _cells_in(self, workspace: Workspace) -> list[_Cell]:
         return [cell for cell in self._cells.values() if cell.workspace is workspace]
@@ -273,7 +295,7 @@ class Capture:
     def _user_typed(self, path: Path) -> None:
         self._typed_at[str(path)] = time.time_ns()
 
-    async def _touched(self, workspace: Workspace, paths: set[str]) -> None:
+    async def _touched(self, workspace: Workspace) -> None:
         """Keep up during a long cell, so that it can be reviewed and outlives a crash."""
         if self._cells_in(workspace):
             await self._resumed.wait()
@@ -328,7 +350,8 @@ class Capture:
         if is_a_save or (saved and before == after):
             return
         cells.sort(key=lambda cell: (not cell.draft.has(uri), not cell.is_ending))
-        verdict = attribute(seen.path, [cell.suspect for cell in cells])
+        is_open = bool(self._files.buffers.of(path))
+        verdict = attribute(seen.path, [cell.suspect for cell in cells], is_open)
         cell = self._cells[verdict.author.session_id]
         if cell.workspace is not workspace:
             return
@@ -350,6 +373,7 @@ class Capture:
             new_folders=0 if before else sum(str(up) in new_folders for up in path.parents),
             gone_folders=0 if after else sum(not os.path.isdir(up) for up in path.parents),
             doubt=verdict.doubt,
+            ignored=workspace.file_index.is_ignored(seen.path),
             rivals=list(verdict.rivals),
         )
         cell.draft.add(delta, verdict.is_proven, was_watched=True)

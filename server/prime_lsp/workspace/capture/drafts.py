@@ -1,4 +1,4 @@
-"""The change of a cell that is still running."""
+"""The change of a cell that is still running, or of the processes that it has left running."""
 
 import time
 from collections import Counter
@@ -42,6 +42,10 @@ class Draft:
     def add(self, delta: Delta, is_proven: bool, was_watched: bool = False) -> None:
         if not self._deltas:
             self._change.timestamp = delta.timestamp
+        if delta.old_uri:  # What comes after a move is not joined to what came before it.
+            self.seal()
+            self._deltas[delta.id] = delta
+            return
         sighting = _Sighting(time.monotonic(), delta.before, delta.after)
         earlier, sightings = self._take_sightings(delta.uri), []
         last = self._latest.pop(delta.uri, None)
@@ -83,6 +87,9 @@ class Draft:
         for delta in list(self._deltas.values()):
             if delta.id in self._unproven:
                 self._alter(delta, doubt=reason)
+
+    def note_head(self, was_at: str) -> None:
+        self._change.head = self._change.head or was_at
 
     def seal(self) -> None:
         """Leave the present deltas as they are, because a review refers to them."""

@@ -15,10 +15,15 @@ from typing import NamedTuple
 
 from prime_lsp.protocol.internal.capture import Limits
 from prime_lsp.protocol.stored.changes import Version
+from prime_lsp.supervision.coverage import MARKERS
+from prime_lsp.supervision.file_status import is_file, lstat
 from prime_lsp.workspace.capture.watcher import Watcher
-from prime_lsp.workspace.disk import lstat, may_change_unseen, read_exactly, stamp_of
+from prime_lsp.workspace.disk import may_change_unseen, read_exactly, stamp_of
 from prime_lsp.workspace.history.store import Store
-from prime_lsp.workspace.ignore import GENERATED_MARKERS, RULE_FILES, Rules
+from prime_lsp.workspace.ignore import RULE_FILES, Rules
+
+_MOST_IGNORED_FILES = 5000
+_LARGEST_IGNORED_BYTES = 4 * 2**20
 
 
 class FileState(NamedTuple):
@@ -41,6 +46,7 @@ class Transition(NamedTuple):
 @dataclass(slots=True)
 class _Folder:
     rules: Rules
+    is_ignored: bool
     files: dict[str, FileState] = field(default_factory=dict)
     folders: set[str] = field(default_factory=set)
 
@@ -56,6 +62,10 @@ class FileIndex:
         self._limits = limits
         self._max_bytes = max_bytes
         self._outermost: Rules | None = None
+        self._temporary: Rules | None = None
+        self._room_for_ignored = _MOST_IGNORED_FILES
+        self._passed_over: set[str] = set()
+        """Ignored folders for which there was no room. Their files would look new if entered."""
         self._folders: dict[str, _Folder] = {}
         self._found: list[Transition] = []
         self._count = 0
@@ -75,6 +85,7 @@ class FileIndex:
     def survey(self) -> None:
         """List the files, without reading any."""
         self._outermost = Rules.of_workspace(Path(self._root))
+        self._temporary = self._outermost.of_temporary(Path(self._root))
         self._scan(self._root, adopt=True)
 
     def read_some(self, known: Mapping[str, FileState], seconds: float) -> None:
@@ -113,7 +124,7 @@ class FileIndex:
     def changes_since(self, known: Mapping[str, FileState]) -> list[Transition]:
         """Deletions come first. A file that is merely ignored by now is not one."""
         found = [Transition(path, old, None) for path, old in known.items() if not self.entry(path)]
-        found = [gone for gone in found if not ((now := lstat(gone.path)) and _is_file(now))]
+        found = [gone for gone in found if not ((now := lstat(gone.path)) and is_file(now))]
         for path, entry in self.entries():
             old = known.get(path)
             if not (old and (old.stamp == entry.stamp or _is_same(old, entry))):
@@ -121,7 +132,18 @@ class FileIndex:
         return found
 
     def covers(self, folder: str) -> bool:
-        return folder in self._folders
+        return folder in self._folders and not self._folders[folder].is_ignored
+
+    def is_ignored(self, path: str, is_folder: bool = False) -> bool:
+        """By git. A folder that has gone is judged by the rules above it."""
+        parent = os.path.dirname(path)
+        if (folder := self._folders.get(parent)) is None:
+            return len(parent) > len(self._root) and self.is_ignored(parent, True)
+        return folder.is_ignored or folder.rules.ignore(path, is_folder)
+
+    def _is_left_out(self, path: str, is_folder: bool) -> bool:
+        assert self._temporary, "the survey comes first"
+        return path in self._passed_over or self._temporary.ignore(path, is_folder)
 
     def entry(self, path: str) -> FileState | None:
         parent, name = os.path.split(path)
@@ -146,9 +168,9 @@ class FileIndex:
             self._drop(path, report=True)
         if is_folder:
             self._refresh(path, None)
-            if name in folder.folders or not folder.rules.ignore(path, True):
+            if name in folder.folders or not self._is_left_out(path, True):
                 self._scan(path, adopt=False)
-        elif name in folder.files or not folder.rules.ignore(path, False):
+        elif name in folder.files or not self._is_left_out(path, False):
             self._refresh(path, found)
 
     def _scan(self, top: str, adopt: bool) -> None:
@@ -182,7 +204,15 @@ class FileIndex:
         too_many = is_new and len(items) > room
         if too_many:
             self.uncovered.add(path)
-        if too_many or (path != self._root and any(i.name in GENERATED_MARKERS for i in items)):
+        if is_new and path != self._root and self.is_ignored(path, True):
+            if len(items) > self._room_for_ignored:
+                self._passed_over.add(path)
+            else:
+                self._room_for_ignored -= len(items)
+        # A folder whose files were there before its marker is still the user's.
+        may_be_generated = path != self._root and (is_new or path in self.new_folders)
+        is_generated = may_be_generated and any(item.name in MARKERS for item in items)
+        if too_many or is_generated or path in self._passed_over:
             self._drop(path, report=False)
             return None
         if is_new or adopt:
@@ -195,10 +225,11 @@ class FileIndex:
         outer = above.rules if above else self._outermost
         assert outer is not None, "the survey comes first"
         rules = outer.inside(path)
+        is_ignored = above is not None and self.is_ignored(path, True)
         if path in self._folders:
-            self._folders[path].rules = rules
+            self._folders[path].rules, self._folders[path].is_ignored = rules, is_ignored
             return
-        self._folders[path] = _Folder(rules)
+        self._folders[path] = _Folder(rules, is_ignored)
         self._count += 1
         if above:
             above.folders.add(name)
@@ -214,7 +245,7 @@ class FileIndex:
             is_folder = item.is_dir(follow_symlinks=False)
             is_known = item.name in (folder.folders if is_folder else folder.files)
             (gone_folders if is_folder else gone_files).discard(item.name)
-            if (adopt or not is_known) and folder.rules.ignore(item.path, is_folder):
+            if (adopt or not is_known) and self._is_left_out(item.path, is_folder):
                 if is_known and is_folder:
                     self._drop(item.path, report=False)
                 elif is_known:
@@ -249,23 +280,28 @@ class FileIndex:
             self._folders[parent].folders.discard(name)
 
     def _adopt(self, path: str, found: os.stat_result) -> None:
-        if _is_file(found):
+        if is_file(found):
             self._set(path, _unread(found))
-            if found.st_size <= self._limits.max_file_bytes:
+            if self._is_small(path, found):
                 self.unread.append((found.st_size, path))
 
     def _refresh(self, path: str, found: os.stat_result | None) -> None:
         before = self.entry(path)
         if before and found and before.digest is None and before.stamp == stamp_of(found):
             return
-        after = self._read(path, found) if found and _is_file(found) else None
+        after = self._read(path, found) if found and is_file(found) else None
         self._set(path, after)
         if (before or after) and not (before and after and _is_same(before, after)):
             self._found.append(Transition(path, before, after))
 
+    def _is_small(self, path: str, found: os.stat_result) -> bool:
+        size = found.st_size
+        is_bulk = size > _LARGEST_IGNORED_BYTES and self.is_ignored(path)
+        return size <= self._limits.max_file_bytes and not is_bulk
+
     def _read(self, path: str, found: os.stat_result) -> FileState:
-        room = min(self._limits.max_file_bytes, self._max_bytes - self._kept_bytes)
-        data = read_exactly(path, found) if found.st_size <= room else None
+        fits = self._is_small(path, found) and found.st_size <= self._max_bytes - self._kept_bytes
+        data = read_exactly(path, found) if fits else None
         if data is None:
             return _unread(found)
         if not self._watcher.is_watching and may_change_unseen(found):
@@ -294,7 +330,3 @@ def _unread(found: os.stat_result) -> FileState:
 
 def _is_same(before: FileState, after: FileState) -> bool:
     return after.digest is not None and (before.mode, before.digest) == (after.mode, after.digest)
-
-
-def _is_file(found: os.stat_result) -> bool:
-    return stat.S_ISREG(found.st_mode) or stat.S_ISLNK(found.st_mode)

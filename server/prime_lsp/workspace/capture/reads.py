@@ -14,12 +14,13 @@ from pathlib import Path
 
 from prime_lsp.protocol.errors import PrimeError
 from prime_lsp.protocol.internal.capture import CellParams
+from prime_lsp.protocol.stored.changes import Delta
 from prime_lsp.settings.paths import Paths
+from prime_lsp.supervision.file_status import lstat
 from prime_lsp.text.diff import hunks
 from prime_lsp.text.lines import split_lines
 from prime_lsp.workspace.capture.attribution import Suspect
 from prime_lsp.workspace.capture.read_log import ReadLog, Seen, read_log_file
-from prime_lsp.workspace.disk import lstat
 from prime_lsp.workspace.editing.disk import read_disk
 from prime_lsp.workspace.editing.files import Files, Written
 from prime_lsp.workspace.editing.view import plain_of
@@ -132,6 +133,17 @@ class Reads:
             if cell.rivals:
                 cell.suspect.read_journal(is_last=True)
             del self._cells[session_id]
+
+    def follow_step(self, session_id: str, delta: Delta) -> None:
+        """A supervisor has seen the agent's own process make this change."""
+        log = self._log(session_id)
+        if delta.doubt or (seen := log.seen.get(delta.path)) is None:
+            return
+        before, after = (v.digest if v else "" for v in (delta.before, delta.after))
+        if before == seen.content:  # It may be unsaved text that the user has saved since.
+            log.put(seen.model_copy(update={"disk": after, "content": after, "unsaved": None}))
+        elif before == seen.disk:
+            log.put(seen.model_copy(update={"disk": after, "content": None}))
 
     def unload(self, session_id: str) -> None:
         if log := self._logs.pop(session_id, None):

@@ -9,6 +9,7 @@ import anyio
 from anyio.to_thread import run_sync
 
 from prime_lsp.protocol.internal.capture import Limits
+from prime_lsp.supervision.file_status import born_at, lstat
 from prime_lsp.workspace.capture.file_index import FileIndex, Transition
 from prime_lsp.workspace.capture.index_cache import IndexCache
 from prime_lsp.workspace.capture.watcher import Watcher
@@ -43,6 +44,7 @@ class Workspace:
         self._is_home = holds_home(root)
         self._epoch = secrets.token_hex(4)
         self._updates = 0
+        self._identity = _identity(root)
 
     @property
     def token(self) -> str:
@@ -52,6 +54,11 @@ class Workspace:
     @property
     def is_read(self) -> bool:
         return self._read.is_set()
+
+    @property
+    def is_in_place(self) -> bool:
+        """False once its folder has been moved or replaced."""
+        return _identity(self.root) == self._identity
 
     def holds(self, path: str | Path) -> bool:
         return f"{path}/".startswith(self._prefix)
@@ -140,3 +147,8 @@ class Workspace:
                 f"raise the system's {self.watcher.problem}."
             )
         return gaps
+
+
+def _identity(folder: Path) -> tuple[int, float | None] | None:
+    found = lstat(folder)
+    return (found.st_ino, born_at(str(folder))) if found else None

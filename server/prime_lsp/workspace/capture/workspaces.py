@@ -31,7 +31,7 @@ class Workspaces:
         self, paths: Paths, settings: Callable[[], ChangesSettings], tasks: TaskGroup
     ) -> None:
         self.store = Store(paths.state_dir / "store")
-        self.on_touched: list[Callable[[Workspace, set[str]], Awaitable[None]]] = []
+        self.on_touched: list[Callable[[Workspace], Awaitable[None]]] = []
         """Told of writes, a few times a second at most."""
         self.is_busy: Callable[[Workspace], bool] = lambda workspace: False
         self.pinned: list[Callable[[], set[str | None]]] = []
@@ -72,13 +72,16 @@ class Workspaces:
     def prune_if_due(self) -> None:
         has_grown = self.store.added_bytes > self._max_bytes / 10
         if has_grown or time.time() > self._prune_at:
-            interval = min(1, self._settings().keep_days / _PRUNINGS_PER_TERM) * _DAY_SECONDS
+            settings = self._settings()
+            self._max_bytes = settings.max_store_mb * MEGABYTE
+            interval = min(1, settings.keep_days / _PRUNINGS_PER_TERM) * _DAY_SECONDS
             self._prune_at, self.store.added_bytes = time.time() + interval, 0
             self._tasks.start_soon(self._prune)
 
     def _at(self, root: Path, limits: Limits) -> Workspace:
         workspace = self._open.get(root)
-        if workspace and (workspace.limits == limits or self.is_busy(workspace)):
+        is_usable = workspace and workspace.limits == limits and workspace.is_in_place
+        if workspace and (is_usable or self.is_busy(workspace)):
             return workspace
         self.close(root)
         idle = [other for other in self if other.is_read and not self.is_busy(other)]
@@ -110,9 +113,9 @@ class Workspaces:
             await workspace.watcher.wait()
         await anyio.sleep(_SETTLE_SECONDS)
         async with workspace.lock:
-            touched = workspace.watcher.read()
+            workspace.watcher.read()
         for listener in self.on_touched:
-            await listener(workspace, touched)
+            await listener(workspace)
 
     def _is_wanted(self, workspace: Workspace) -> bool:
         is_recent = anyio.current_time() < workspace.last_used + _IDLE_SECONDS

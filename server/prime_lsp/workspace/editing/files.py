@@ -4,6 +4,7 @@ Writing the disk and then sending the same edit doubles it, or breaks the editor
 open file is changed in its buffer first, and only then reaches the disk.
 """
 
+import os
 from collections.abc import AsyncIterator, Callable
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass
@@ -82,15 +83,23 @@ class Files:
                 return saved_form("".join(buffer.lines), read_disk(path))
         return None
 
-    async def rewrite(self, path: Path, change: Rewrite, author: Author | None) -> Written:
+    async def rewrite(
+        self, path: Path, change: Rewrite, author: Author | None, *, despite_mode: bool = False
+    ) -> Written:
         """Return once the disk has the result. None stands for no file.
 
         `change` raises to refuse. It is called again if the user types at the same moment.
+        With `despite_mode`, a read-only file is replaced on disk, since no editor would save it.
         """
         path = path.resolve()
         async with self._lock(path):
-            if written := await self._through_saved_buffer(path, change, author):
+            if despite_mode and not os.access(path, os.W_OK):
+                async with self._writing(path):
+                    written = self._on_disk(path, change, author, despite_mode=True)
+                await self._reconcile_all(self.buffers.of(path))
                 return written
+            if done := await self._through_saved_buffer(path, change, author):
+                return done
             found = await self._writer(path, exact=True)
             async with self._writing(path):
                 edited = await self._through_editor(*found, change, author) if found else None
@@ -143,11 +152,13 @@ class Files:
         still_open = [(buffer, state) for buffer, state in fetched if state]
         return max(still_open, key=lambda found: found[1].dirty, default=None)
 
-    def _on_disk(self, path: Path, change: Rewrite, author: Author | None) -> Written:
+    def _on_disk(
+        self, path: Path, change: Rewrite, author: Author | None, despite_mode: bool = False
+    ) -> Written:
         before = read_disk(path)
         after = change(before)
         if after != before:
-            if after is not None:
+            if after is not None and not despite_mode:
                 check_writable(path)
             write_disk(path, after)
         return self._report(Written(path, before, after, author))

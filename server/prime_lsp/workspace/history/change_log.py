@@ -63,10 +63,11 @@ class ChangeLog:
             self.changes[change.id] = change
         earlier = {delta.id: delta for delta in held.deltas} if held else {}
         new = [delta for delta in change.deltas if earlier.pop(delta.id, None) is not delta]
-        if new or earlier:
+        is_news = bool(new or earlier or (held and held.head != change.head))
+        if is_news:
             step = change.model_copy(update={"deltas": new})
             self._unwritten.append(_Line(change=step, dropped=list(earlier)).encode())
-        return bool(new or earlier)
+        return is_news
 
     def mark(self, review: Marked) -> None:
         line = _Line(review=review)

@@ -26,6 +26,7 @@ class Parts:
     note: str | None
     obstacle: str | None = None
     """Why it cannot be undone."""
+    lacks_old_bytes: bool = False
 
     @property
     def ids(self) -> list[str]:
@@ -39,6 +40,9 @@ def parts_of(delta: Delta, store: Store) -> Parts:
     before, after = delta.before, delta.after
     versions = [version for version in (before, after) if version]
     whole = f"{delta.id}.file"
+    is_unread = any(version.mtime_ns is not None for version in versions)
+    if is_unread and delta.old_uri:
+        return Parts(None, [], whole, None, None)
     if obstacle := _obstacle(versions, store):
         return Parts(None, [], whole, None, f"cannot be undone: {obstacle}", obstacle)
     if any(version.is_link for version in versions):
@@ -51,6 +55,10 @@ def parts_of(delta: Delta, store: Store) -> Parts:
         mode_note = f"mode {stat.S_IMODE(before.mode):o} → {stat.S_IMODE(after.mode):o}"
         if before.digest == after.digest:
             return Parts(None, [], None, mode, mode_note)
+    if is_unread or delta.ignored:
+        kind = "ignored by git" if delta.ignored else "too large to show"
+        note = ", ".join(filter(None, (kind, mode_note)))
+        return Parts(None, [], whole, mode, note, None, _lacks_old_bytes(delta, store))
     size = max(version.size for version in versions)
     diff = _cached_patch if size <= _LARGEST_CACHED_BYTES else _patch
     digests = (before.digest if before else None, after.digest if after else None)
@@ -62,10 +70,18 @@ def parts_of(delta: Delta, store: Store) -> Parts:
     return Parts(None, [], whole, mode, ", ".join(filter(None, (kind, mode_note))))
 
 
+def _lacks_old_bytes(delta: Delta, store: Store) -> bool:
+    """Whether it replaced a large file that was not saved, so that it cannot be undone alone."""
+    old, new = delta.before, delta.after
+    if old is None or old.mtime_ns is None or (new and new.digest == old.digest):
+        return False
+    return not store.has(old.digest)
+
+
 def _obstacle(versions: list[Version], store: Store) -> str | None:
     if any(version.digest is None for version in versions):
         return "it was too large to keep, or had not been read yet"
-    if not all(store.has(version.digest) for version in versions):
+    if not all(version.mtime_ns or store.has(version.digest) for version in versions):
         return "its content is no longer in the store"
     return None
 

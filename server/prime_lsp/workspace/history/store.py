@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import shutil
 import threading
 import time
 from collections.abc import Container
@@ -12,6 +13,7 @@ from pathlib import Path
 from prime_lsp.protocol.stored.changes import Version
 
 _MOST_HELD_BYTES = 64 * 2**20
+_DAY_SECONDS = 86_400
 
 
 class Store:
@@ -50,6 +52,25 @@ class Store:
                 self.added_bytes += len(data)
         return True
 
+    def keep_file(self, path: str, name: str, *, expendable: bool = False) -> None:
+        """Keep a large file that is about to be removed, by a hard link if one can be made.
+
+        An `expendable` one is pruned before the versions of the last day.
+        """
+        blob = self._path(name)
+        with suppress(OSError):
+            os.makedirs(os.path.dirname(blob), exist_ok=True)
+            os.link(path, blob, follow_symlinks=False)
+            found = os.lstat(blob)
+            self.added_bytes += found.st_size
+            if found.st_nlink <= 2:  # Otherwise its times are another file's too.
+                moment = time.time() - expendable * _DAY_SECONDS
+                os.utime(blob, (moment, moment), follow_symlinks=False)
+
+    def take_file(self, name: str, target: Path) -> None:
+        """Move out what `keep_file` kept, since a link would change along with the file."""
+        shutil.move(self._path(name), target)
+
     def version(self, data: bytes, mode: int, max_bytes: int) -> Version:
         digest = self.put(data) if len(data) <= max_bytes else None
         return Version(mode=mode, size=len(data), digest=digest)
@@ -67,7 +88,7 @@ class Store:
         return data if hashlib.sha256(data).hexdigest() == digest else None
 
     def has(self, digest: str | None) -> bool:
-        return digest is not None and (digest in self._held or os.path.exists(self._path(digest)))
+        return digest is not None and (digest in self._held or os.path.lexists(self._path(digest)))
 
     def touch(self, digest: str, size: int) -> bool:
         """Put off its pruning. False if it is not there, or a power cut has left it short."""
@@ -87,16 +108,17 @@ class Store:
         for folder in self._directory.glob("??"):
             for item in os.scandir(folder):
                 with suppress(FileNotFoundError):
-                    found = item.stat()
-                    blobs.append((found.st_mtime, found.st_size, folder.name + item.name))
+                    found = item.stat(follow_symlinks=False)
+                    blobs.append((_wanted_at(found), found.st_size, folder.name + item.name))
         total = sum(size for _, size, _ in blobs)
         expiry = time.time() - max_age_seconds
-        for wanted, size, digest in sorted(blobs):
-            if wanted >= expiry and total <= max_bytes:
+        # One that would crowd out all the rest goes first.
+        for wanted, size, digest in sorted(blobs, key=lambda b: (b[1] <= max_bytes / 2, b[0])):
+            if wanted >= expiry and total <= max_bytes and size <= max_bytes / 2:
                 break
-            if digest not in in_use:
+            if digest not in in_use and (wanted < expiry or total > max_bytes):
                 with suppress(FileNotFoundError):
-                    if os.stat(self._path(digest)).st_mtime == wanted:
+                    if _wanted_at(os.lstat(self._path(digest))) == wanted:
                         os.unlink(self._path(digest))
                         total -= size
 
@@ -124,3 +146,7 @@ class Store:
 
     def _path(self, digest: str) -> str:
         return f"{self._directory}/{digest[:2]}/{digest[2:]}"
+
+
+def _wanted_at(found: os.stat_result) -> float:
+    return found.st_ctime if found.st_nlink > 1 else found.st_mtime

@@ -2,16 +2,20 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import groupby
+from pathlib import Path
 
 from prime_lsp.protocol.public.changes import Change, FileChange, Hunk, ReviewState
-from prime_lsp.protocol.stored.changes import Mark
+from prime_lsp.protocol.stored.changes import Mark, file_of
 from prime_lsp.text.decoding import BOM, decode, valid_unicode
 from prime_lsp.workspace.history.change_log import Tracked
 from prime_lsp.workspace.history.hunks import Place
 from prime_lsp.workspace.history.parts import UNDONE, Parts, parts_of
 from prime_lsp.workspace.history.store import Store
-from prime_lsp.workspace.review.plans import by_age
-from prime_lsp.workspace.review.wording import doubt
+from prime_lsp.workspace.review.plans import FOLDED_NAME, by_age
+from prime_lsp.workspace.review.wording import doubt, short_name
+
+_NAMED_IN_A_FOLD = 5
+_LISTED_IN_A_FOLD = 200
 
 
 def list_changes(
@@ -23,11 +27,18 @@ def list_changes(
     pairs = zip(tracked, parts, strict=True)
     for _, group in groupby(pairs, key=lambda pair: (pair[0].session_id, pair[0].change.id)):
         files: dict[str, FileChange] = {}
+        ignored: dict[str, None] = {}
         for item, its_parts in group:
             is_covered = newest.get(item.uri, item).delta.timestamp > item.delta.timestamp
             file = _describe(item, its_parts, present.get(item.uri), is_covered)
             files[file.uri] = _joined(files[file.uri], file) if file.uri in files else file
+            if item.delta.ignored:
+                ignored[file.uri] = None
         change = item.change
+        folded = [uri for uri in ignored if not files[uri].hunks]
+        if len(folded) > 1:
+            row = _folded([files.pop(uri) for uri in folded], Path(change.root))
+            files[row.uri] = row
         changes.append(
             Change(
                 id=change.id,
@@ -40,6 +51,23 @@ def list_changes(
     return sorted(changes, key=lambda change: change.timestamp)
 
 
+def _folded(files: list[FileChange], root: Path) -> FileChange:
+    """Those that were there before come first, since only they can have been the user's."""
+    files = sorted(files, key=lambda file: (file.kind == "created", file.uri))
+    names = (short_name(file_of(file.uri), root) for file in files[:_NAMED_IN_A_FOLD])
+    kinds = {file.kind for file in files}
+    return FileChange(
+        uri=(root / FOLDED_NAME).as_uri(),
+        kind=kinds.pop() if len(kinds) == 1 else "modified",
+        state=_overall([file.state for file in files]),
+        hunks=[],
+        note=f"{len(files):,} files: {', '.join(names)}{', …' * (len(files) > _NAMED_IN_A_FOLD)}",
+        undoable=any(file.undoable for file in files),
+        ambiguous=all(file.ambiguous for file in files),
+        folded=[file.uri for file in files[:_LISTED_IN_A_FOLD]],
+    )
+
+
 def _describe(item: Tracked, parts: Parts, present: bytes | None, is_covered: bool) -> FileChange:
     """`is_covered`: a later change to the file stands."""
     delta = item.delta
@@ -47,6 +75,8 @@ def _describe(item: Tracked, parts: Parts, present: bytes | None, is_covered: bo
     hunks = _hunks(parts, marks, present, is_covered)
     others = [_state(marks[part]) for part in (parts.whole, parts.mode) if part]
     notes = [parts.note, f"may not be this agent's: {doubt(delta)}" if item.is_ambiguous else None]
+    is_lost = parts.lacks_old_bytes and not item.is_undone
+    notes.append("what it held before was not saved" if is_lost else None)
     return FileChange(
         uri=item.uri,
         kind=delta.kind,
@@ -54,7 +84,7 @@ def _describe(item: Tracked, parts: Parts, present: bytes | None, is_covered: bo
         state=_overall([*others, *(hunk.state for hunk in hunks)]),
         hunks=hunks,
         note="; ".join(filter(None, notes)) or None,
-        undoable=parts.obstacle is None,
+        undoable=parts.obstacle is None and not is_lost,
         ambiguous=item.is_ambiguous,
     )
 

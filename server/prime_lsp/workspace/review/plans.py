@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
 from typing import Literal, get_args
+from urllib.parse import unquote
 
 from prime_lsp.protocol.base import timestamp
 from prime_lsp.protocol.errors import PrimeError
@@ -14,6 +15,9 @@ from prime_lsp.workspace.history.parts import UNDONE, Parts, parts_of
 from prime_lsp.workspace.history.store import Store
 
 Action = Literal["keep", "undo", "redo"]
+
+FOLDED_NAME = "(ignored files)"
+"""The name, in the workspace, of the row that stands for several files which git ignores."""
 
 # The marks that an action is for, and those that it takes too when something is named.
 _TAKES: dict[Action, tuple[Mark, Sequence[Mark]]] = {
@@ -32,6 +36,8 @@ class Flip:
     parts: Parts
     chosen: dict[str, Mark]
     """Each part with the mark that it is to have. They all go one way."""
+    is_bulk: bool = False
+    """The user has not named its file."""
     refused: dict[str, str] = field(default_factory=dict)
     """Filled in with the reason for each part that is left alone."""
     lines: dict[str, int] = field(default_factory=dict)
@@ -51,6 +57,14 @@ class Flip:
         delta = self.item.delta
         return (delta.before, delta.after) if self.apply else (delta.after, delta.before)
 
+    def continues(self, earlier: "Flip") -> bool:
+        """Whether the version between the two is one whose bytes may never have been saved."""
+        between = earlier.versions[1]
+        is_whole = all(
+            f.parts.whole in f.chosen and not f.item.delta.old_uri for f in (self, earlier)
+        )
+        return bool(is_whole and between and between.mtime_ns and between == self.versions[0])
+
     @property
     def is_edit(self) -> bool:
         return all(self.versions) and self.parts.patch is not None and self.parts.mode is None
@@ -66,6 +80,10 @@ class Plan:
 
 def by_age(tracked: Sequence[Tracked]) -> list[Tracked]:
     return sorted(tracked, key=lambda item: item.delta.timestamp)
+
+
+def is_folded(uri: str | None) -> bool:
+    return unquote(uri or "").endswith(f"/{FOLDED_NAME}")
 
 
 def no_such(named: str) -> PrimeError:
@@ -90,12 +108,15 @@ def for_review(tracked: list[Tracked], params: ReviewParams, action: Action, sto
     if action == "redo" and params.hunk_id:
         takes = get_args(Mark)  # it may have been taken back by hand, which leaves no mark
     plan = Plan()
+    is_bulk = not params.hunk_id and (not params.uri or is_folded(params.uri))
     for item, parts, ids, marks in offered:
         if chosen := [part for part in ids if marks[part] in takes]:
-            if action == "undo" and item.is_ambiguous and not (params.uri or params.hunk_id):
+            if action == "undo" and item.is_ambiguous and is_bulk:
                 plan.ambiguous.append(item)
             else:
-                plan.flips.append(Flip(item, parts, dict.fromkeys(chosen, _LEAVES[action])))
+                plan.flips.append(
+                    Flip(item, parts, dict.fromkeys(chosen, _LEAVES[action]), is_bulk)
+                )
     return plan
 
 
@@ -132,8 +153,8 @@ def for_rewind(tracked: list[Tracked], moment: str, store: Store) -> Plan:
         if out and item.is_ambiguous:
             plan.ambiguous.append(item)
         elif out:
-            plan.flips.append(Flip(item, parts, out))
+            plan.flips.append(Flip(item, parts, out, is_bulk=True))
         if back:
-            forward.append(Flip(item, parts, back))
+            forward.append(Flip(item, parts, back, is_bulk=True))
     plan.flips += reversed(forward)
     return plan

@@ -22,6 +22,7 @@ from prime_lsp.workspace.history.journal import Intent, Journal
 from prime_lsp.workspace.history.parts import Parts, parts_of
 from prime_lsp.workspace.history.store import Store
 from prime_lsp.workspace.review import listing, plans
+from prime_lsp.workspace.review.listed_files import ListedFiles
 from prime_lsp.workspace.review.plans import Action, Flip, Plan
 from prime_lsp.workspace.review.undo import Refusal, Restorer, runs_of
 
@@ -38,10 +39,10 @@ class Reviewer:
         capture: Capture,
         logs: ChangeLogs,
         journal: Journal,
+        listed: ListedFiles,
     ) -> None:
         self.restorer = Restorer(files, store, capture)
-        self.shown: dict[str, set[str]] = {}
-        """By path, the sessions whose listed changes an edit to it would alter."""
+        self._listed = listed
         self._paths = paths
         self._files = files
         self._store = store
@@ -52,7 +53,10 @@ class Reviewer:
     async def tracked(
         self, sessions: Sequence[str], uri: str | None = None, *, seal: bool = False
     ) -> list[Tracked]:
-        """The sessions' deltas, by change. With `seal`, running cells will not alter these."""
+        """The sessions' deltas, by change, of one file or folder if `uri` is given.
+
+        With `seal`, running cells will not alter these.
+        """
         wanted = _names_of(uri) if uri is not None else None
         members = set(sessions)
         tracked = []
@@ -72,9 +76,13 @@ class Reviewer:
                     tracked.append(Tracked(session_id, change, delta, doubted, history, renames))
                     if delta.old_uri:
                         renames.setdefault(delta.old_uri, []).append(tracked[-1])
-        return [
-            t for t in tracked if wanted is None or t.uri in wanted or t.delta.old_uri in wanted
-        ]
+        if wanted is None:
+            return tracked
+        if plans.is_folded(uri):
+            return [item for item in tracked if item.delta.ignored]
+        below = tuple(f"{name}/" for name in wanted)
+        names = ((item, item.uri, item.delta.old_uri) for item in tracked)
+        return [item for item, now, old in names if {now, old} & wanted or now.startswith(below)]
 
     async def describe(self, tracked: Sequence[Tracked]) -> list[Change]:
         parts = await run_sync(self._parts, tracked)
@@ -82,7 +90,7 @@ class Reviewer:
         for item, its_parts in zip(tracked, parts, strict=True):
             if its_parts.patch:
                 path = item.path
-                self.shown.setdefault(str(path), set()).add(item.session_id)
+                self._listed.add(path, item.session_id)
                 if item.uri not in present:
                     present[item.uri] = await self._present(path)
                     if len(present) % _READS_IN_A_ROW == 0:

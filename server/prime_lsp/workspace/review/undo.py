@@ -7,12 +7,15 @@ from contextlib import suppress
 from itertools import chain
 from pathlib import Path
 
+from anyio.to_thread import run_sync
+
 from prime_lsp.protocol.errors import PrimeError
 from prime_lsp.protocol.stored.changes import Version, file_of
 from prime_lsp.settings.umask import make_user_folder
+from prime_lsp.supervision.file_status import has_writer, lstat
 from prime_lsp.text.decoding import BOM, decode, encode, mixes_encodings, valid_unicode
 from prime_lsp.workspace.capture.capture import Capture
-from prime_lsp.workspace.disk import lstat, read_exactly, remove_empty_folders
+from prime_lsp.workspace.disk import read_exactly, remove_empty_folders
 from prime_lsp.workspace.editing.files import Author, Files
 from prime_lsp.workspace.history.store import Store
 from prime_lsp.workspace.review.plans import Flip
@@ -84,7 +87,7 @@ class Restorer:
                 raise Refusal(_EDITED)
             return content
 
-        written = await self.files.rewrite(path, swap, author)
+        written = await self.files.rewrite(path, swap, author, despite_mode=_is_read_only(source))
         if makes_link and new is not None:
             async with self._capture.own_write(path, author):
                 make_user_folder(path.parent)
@@ -116,8 +119,7 @@ class Restorer:
         if old_uri:
             return not os.path.lexists(file_of(old_uri) if flip.apply else path)
         if flip.parts.whole in flip.chosen:
-            found = lstat(path)
-            return (read_exactly(path, found) if found else None) == self.content(flip.versions[1])
+            return self._holds(path, run[-1].versions[1])
         if flip.chosen.keys() & flip.parts.hunks:
             present = await self.files.current(path)
             return self._edit(run, present) == present
@@ -135,18 +137,22 @@ class Restorer:
         if flip.parts.obstacle:
             raise Refusal(flip.parts.obstacle)
         check_route(path, link_expected=any(v and v.is_link for v in flip.versions))
+        if flip.is_bulk and has_writer(str(path)):
+            raise Refusal("a running program has it open for writing; stop that, or name the file")
         has_hunks = flip.chosen.keys() & flip.parts.hunks
         if not has_hunks:
             before_write()
         if delta.old_uri:
             old = file_of(delta.old_uri)
             check_route(old, link_expected=False)
-            await self._move(*((old, path) if flip.apply else (path, old)))
+            move = self._rename if source and source.mtime_ns else self._move
+            await move(*((old, path) if flip.apply else (path, old)))
             flip.item.is_undone = not flip.apply
         elif flip.parts.whole in flip.chosen:
-            await self.replace(path, source, target, None)
+            delta, target = run[-1].item.delta, run[-1].versions[1]
+            await self._replace_whole(path, source, target)
         elif has_hunks:
-            written = await self.files.rewrite(path, edit, None)
+            written = await self.files.rewrite(path, edit, None, despite_mode=_is_read_only(source))
             if target and written.before is None:
                 await self.set_mode(path, target.mode)
         if flip.parts.mode in flip.chosen and source and target:
@@ -155,6 +161,60 @@ class Restorer:
             remove_empty_folders(delta.paths[-1], delta.gone_folders)
         else:
             remove_empty_folders(path, delta.new_folders)
+
+    def _holds(self, path: Path, version: Version | None) -> bool:
+        found = lstat(path)
+        if found is None or version is None:
+            return found is None and version is None
+        if version.mtime_ns:
+            return (found.st_size, found.st_mtime_ns) == (version.size, version.mtime_ns)
+        return found.st_size == version.size and read_exactly(path, found) == self.content(version)
+
+    async def _replace_whole(
+        self, path: Path, source: Version | None, target: Version | None
+    ) -> None:
+        """A version that is too large to read moves between the store and its place."""
+        if not any(version and version.mtime_ns for version in (source, target)):
+            return await self.replace(path, source, target, None)
+        if self._holds(path, target):
+            return None
+        if not self._holds(path, source):
+            raise Refusal(_EDITED)
+        if target and not self._store.has(target.digest):
+            raise Refusal("it was too large to keep, or is no longer in the store")
+        async with self._capture.own_write(path):
+            if source and source.mtime_ns and source.digest:
+                self._store.keep_file(str(path), source.digest, expendable=True)
+            if target and target.mtime_ns:
+                await run_sync(self._bring_back, path, target)
+            else:
+                path.unlink()
+        if target and not target.mtime_ns:
+            await self.replace(path, None, target, None)
+        await self.files.disk_changed(path)
+        return None
+
+    def _bring_back(self, path: Path, version: Version) -> None:
+        assert version.digest and version.mtime_ns
+        make_user_folder(path.parent)
+        temporary = path.with_name(f".prime-{version.digest[:8]}.tmp")
+        self._store.take_file(version.digest, temporary)
+        if not version.is_link:
+            temporary.chmod(stat.S_IMODE(version.mode))
+        os.utime(temporary, ns=(version.mtime_ns,) * 2, follow_symlinks=False)
+        temporary.replace(path)
+
+    async def _rename(self, source: Path, target: Path) -> None:
+        """A large file or a whole folder, with whatever it holds by now."""
+        if not os.path.lexists(source):
+            if os.path.lexists(target):
+                return
+            raise Refusal("it has been deleted since")
+        if os.path.lexists(target):
+            raise Refusal(f"there is another file at {target}")
+        async with self._capture.own_write(source), self._capture.own_write(target):
+            make_user_folder(target.parent)
+            source.rename(target)
 
     async def _move(self, source: Path, target: Path) -> None:
         """Move it with whatever has been typed in it since."""
@@ -221,20 +281,27 @@ class Restorer:
 def runs_of(flips: Sequence[Flip]) -> list[list[Flip]]:
     """The flips in order. A run of edits to one file is one write, and one undo step."""
     runs: list[list[Flip]] = []
-    open_runs: dict[str | None, list[Flip]] = {}
+    open_runs: dict[str, list[Flip]] = {}
     for flip in flips:
         delta = flip.item.delta
         run = open_runs.get(delta.uri)
         # A rename between two edits to one name makes them edits to different files.
-        if flip.is_edit and run and run[0].item.uri == flip.item.uri:
+        is_same_file = run and run[0].item.uri == flip.item.uri
+        if run and is_same_file and ((flip.is_edit and run[0].is_edit) or flip.continues(run[-1])):
             run.append(flip)
             continue
         runs.append([flip])
-        open_runs.pop(delta.uri, None)
-        open_runs.pop(delta.old_uri, None)
-        if flip.is_edit:
-            open_runs[delta.uri] = runs[-1]
+        open_runs[delta.uri] = runs[-1]
+        if delta.old_uri:
+            open_runs.pop(delta.old_uri, None)
+            if delta.after and stat.S_ISDIR(delta.after.mode):
+                open_runs.clear()
     return runs
+
+
+def _is_read_only(version: Version | None) -> bool:
+    """The agent has replaced a file with that mode, as `sed -i` does, so an undo may too."""
+    return version is not None and not version.mode & stat.S_IWUSR
 
 
 def reason_for(error: PrimeError | OSError) -> str:

@@ -1,6 +1,8 @@
 """What users and models are told about changes."""
 
 import os
+import re
+import shlex
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Literal
@@ -43,7 +45,8 @@ def cell_summary(deltas: Sequence[Delta], base: Path) -> str:
             notes.append("cannot be undone")
         return short_name(delta.path, base) + (f" ({', '.join(notes)})" if notes else "")
 
-    return f"Files changed: {listing(map(entry, deltas))}"
+    ordered = sorted(deltas, key=lambda delta: (delta.ignored, delta.ignored and not delta.before))
+    return f"Files changed: {listing(map(entry, ordered))}"
 
 
 def outcome(plan: Plan, action: Action | Literal["restore"], base: str) -> Reviewed:
@@ -61,10 +64,22 @@ def outcome(plan: Plan, action: Action | Literal["restore"], base: str) -> Revie
     refused = list(dict.fromkeys(refused))
     names = listing(short_name(flip.item.path, base) for flip in plan.flips if flip.done)
     lines = [f"{past.capitalize()}: {names}."] if names else []
+    heads = [flip.item.change.head for flip in plan.flips if flip.done and not flip.apply]
+    if action != "keep" and (was_at := next(filter(None, reversed(heads)), None)):
+        lines.append(
+            f"git's HEAD was at {was_at} before, and an undo does not move it. To move it back and "
+            f"leave the files as they are, run: {_how_to_move_head(was_at)}"
+        )
     lines += refused[:_MOST_NAMED]
     if len(refused) > _MOST_NAMED:
         lines.append(f"{len(refused) - _MOST_NAMED:,} more were not {past}.")
     return Reviewed(reply="\n".join(lines) or f"No files to {action}.", refused=refused)
+
+
+def _how_to_move_head(was_at: str) -> str:
+    if re.fullmatch("[0-9a-f]{12,}", was_at):
+        return f"`git reset {was_at}`"
+    return f"`git symbolic-ref HEAD {shlex.quote(f'refs/heads/{was_at}')} && git reset`"
 
 
 def for_agent(flips: Sequence[Flip], action: Action, base: str) -> str:

@@ -19,9 +19,10 @@ from prime_lsp.protocol.errors import PrimeError
 from prime_lsp.protocol.stored.changes import Version
 from prime_lsp.settings.atomic import write_atomically
 from prime_lsp.settings.paths import project_root
+from prime_lsp.supervision.file_status import lstat
 from prime_lsp.text.decoding import decode, valid_unicode
 from prime_lsp.text.lines import split_lines
-from prime_lsp.workspace.disk import lstat, read_exactly, stamp_of
+from prime_lsp.workspace.disk import read_exactly, stamp_of
 from prime_lsp.workspace.git import GitError, git, listed
 from prime_lsp.workspace.history.store import Store
 from prime_lsp.workspace.ignore import TEMPORARY

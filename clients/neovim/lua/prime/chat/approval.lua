@@ -1,4 +1,4 @@
----Cells that wait for the user's permission, in the current agent or anywhere else in its tree.
+---What waits for the user's permission, in the current agent or anywhere else in its tree.
 local agents = require("prime.agents")
 local ask = require("prime.ui.ask")
 local async = require("prime.async")
@@ -8,12 +8,22 @@ local session = require("prime.session")
 
 local M = {}
 
-local ANSWERS = {
-  { label = "Run it", decision = "once" },
-  { label = "Run it, and the rest of this turn", decision = "turn" },
-  { label = "Refuse", decision = "refuse" },
-  { label = "Refuse, and say why", decision = "refuse", explained = true },
-}
+---@param approval prime.Approval
+local function question(approval)
+  return approval.kind == "cell" and "Run this cell" or "Allow this"
+end
+
+---@param approval prime.Approval
+local function answers(approval)
+  local is_cell = approval.kind == "cell"
+  return {
+    { label = is_cell and "Run it" or "Allow once", decision = "once" },
+    is_cell and { label = "Run it, and the rest of this turn", decision = "turn" }
+      or { label = "Always for this project", decision = "always" },
+    { label = "Refuse", decision = "refuse" },
+    { label = "Refuse, and say why", decision = "refuse", explained = true },
+  }
+end
 
 ---@class prime.ApprovalEntry: prime.Entry
 ---@field kind "approval"
@@ -40,21 +50,24 @@ function M.entry()
   if not agent then
     shown = nil
   elseif not shown or shown.id ~= id then
-    local title = agent.sessionId == session.id and "Run this cell?"
-      or ("Run this cell for “%s”?"):format(format.clip(agent.name, 30))
-    shown = { id = id, kind = "approval", title = title, code = agent.approval.code, text = "" }
+    local request = agent.approval
+    local title = agent.sessionId == session.id and question(request) .. "?"
+      or ("%s for “%s”?"):format(question(request), format.clip(agent.name, 30))
+    shown = { id = id, kind = "approval", title = title, text = "" }
+    shown[request.kind == "cell" and "code" or "text"] = request.code
   end
   return shown
 end
 
 ---@async
----@param decision? "once"|"turn"|"refuse" Absent: ask.
+---@param decision? "once"|"turn"|"always"|"refuse" Absent: ask.
 ---@param reason? string
 function M.answer(decision, reason)
   local agent = M.waiting() or async.fail("No cell is waiting for approval.")
   if not decision then
     vim.cmd.redraw()
-    local choice = ask.select("Run this cell?", ANSWERS, function(answer)
+    local request = agent.approval
+    local choice = ask.select(question(request) .. "?", answers(request), function(answer)
       return answer.label
     end)
     reason = choice and choice.explained and ask.input("Why not? ") or nil

@@ -150,10 +150,10 @@ function KINDS.notice(drawing, entry)
   add(drawing, lines, { hl_group = failed and "PrimeError" or "PrimeMuted" })
 end
 
----The cell that waits, unfolded, since the user must read it to answer.
+---The request that waits, unfolded, since the user must read it to answer.
 function KINDS.approval(drawing, entry)
   add(drawing, { "? " .. format.one_line(entry.title) }, { hl_group = "PrimeWarning" })
-  add(drawing, source(entry.code))
+  add(drawing, entry.code and source(entry.code) or fenced(entry.text, "text"))
 end
 
 ---Messages from other agents, and summaries.

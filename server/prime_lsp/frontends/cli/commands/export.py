@@ -1,7 +1,9 @@
 """Write a session's transcript as Markdown or as one HTML page."""
 
 import argparse
+import os
 import sys
+from functools import partial
 from pathlib import Path
 
 from prime_lsp.client.session import connect
@@ -25,6 +27,9 @@ async def run(args: argparse.Namespace) -> None:
         session_id = (await client.agent(args.session)).session_id
         text = (await client.call(EXPORT, ExportParams(session_id=session_id, format=form))).text
     if args.output:
-        args.output.write_bytes(text.encode(errors="replace"))
+        with open(args.output, "wb", opener=partial(os.open, mode=0o600)) as file:
+            if args.output.is_file():
+                os.fchmod(file.fileno(), 0o600)
+            file.write(text.encode(errors="replace"))
     else:
         sys.stdout.buffer.write(printable(text).encode(errors="replace"))

@@ -9,7 +9,7 @@ from prime_lsp.text.terminal import printable
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("directory", nargs="?", help="default: this one")
-    parser.add_argument("--revoke", action="store_true")
+    parser.add_argument("--revoke", action="store_true", help="also forgets each `always` answer")
 
 
 async def run(args: argparse.Namespace) -> None:

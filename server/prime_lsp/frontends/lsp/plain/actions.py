@@ -15,12 +15,13 @@ from prime_lsp.frontends.lsp.plain.chosen import ChosenSession
 from prime_lsp.frontends.lsp.plain.markdown import SESSION_IN_ROW, one_line
 from prime_lsp.frontends.lsp.plain.offers import Action, prompts, rows_of
 from prime_lsp.frontends.lsp.plain.pages import Pages
-from prime_lsp.frontends.lsp.plain.turns import DECISIONS, Ending, Turns
+from prime_lsp.frontends.lsp.plain.turns import Ending, Turns
 from prime_lsp.protocol.errors import PrimeError
 from prime_lsp.protocol.public.agents import AGENTS, AgentsParams
 from prime_lsp.protocol.public.changes import CHANGES, KEEP, UNDO, ChangesParams, ReviewParams
 from prime_lsp.protocol.public.chat import CHAT, ChatParams, ChatResult
 from prime_lsp.protocol.public.events import Event
+from prime_lsp.protocol.public.permissions import choices
 from prime_lsp.protocol.public.unattended import RunResult
 
 ACTION_COMMAND = "prime.action"
@@ -177,8 +178,9 @@ class Actions:
         for session_id, agent in self.turns.waiting.items():
             assert agent.approval
             cell = Action(do="approve", session_id=session_id, approval_id=agent.approval.id)
-            yield "read the cell that waits", Action(do="transcript", session_id=session_id)
-            for label, decision in DECISIONS.items():
+            what = "cell" if agent.approval.kind == "cell" else "request"
+            yield f"read the {what} that waits", Action(do="transcript", session_id=session_id)
+            for decision, label in choices(agent.approval).items():
                 title = f"{label.lower()}: “{one_line(agent.approval.code, 50)}”"
                 yield title, cell.model_copy(update={"decision": decision})
 

@@ -34,7 +34,8 @@ def transcript(snapshot: Snapshot) -> str:
         parts.append(f"For earlier entries, run `prime-lsp export {agent.session_id}`.")
     parts += [part for entry in snapshot.entries for part in _entry(entry) if part]
     if agent.approval:
-        parts += ["## Waiting for your approval", fenced(agent.approval.code, "python")]
+        language = "python" if agent.approval.kind == "cell" else ""
+        parts += ["## Waiting for your approval", fenced(agent.approval.code, language)]
     if snapshot.children:
         parts += ["## Subagents", "\n".join(_row(child, 0) for child in snapshot.children)]
     return "\n\n".join(parts) + "\n"

@@ -10,6 +10,7 @@ from prime_lsp.frontends.lsp.documents import Document
 from prime_lsp.frontends.lsp.plain.markdown import one_line
 from prime_lsp.protocol.base import Model
 from prime_lsp.protocol.public.editor import Diagnostic, Position, PromptContext, Range, Selection
+from prime_lsp.protocol.public.permissions import Decision
 from prime_lsp.text.positions import Encoding, column, width
 
 _LEADER = r"(?:#+(?![!\w\[])|//+|/\*+|--+|;+|%+|<!--|\(\*|\{-)"
@@ -21,8 +22,6 @@ _SEVERITIES: tuple[Literal["error", "warning", "information", "hint"], ...] = (
     "information",
     "hint",
 )
-
-Decision = Literal["once", "turn", "refuse"]
 
 
 class Action(Model):

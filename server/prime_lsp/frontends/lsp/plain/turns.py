@@ -11,21 +11,14 @@ from lsprotocol import types
 from prime_lsp.client.daemon import DaemonClient
 from prime_lsp.frontends.lsp.editor import Editor
 from prime_lsp.frontends.lsp.plain.markdown import one_line
-from prime_lsp.frontends.lsp.plain.offers import Decision
 from prime_lsp.protocol.base import SessionParams
 from prime_lsp.protocol.errors import PrimeError
 from prime_lsp.protocol.public.agents import ABORT, AgentInfo
 from prime_lsp.protocol.public.chat import WAIT
 from prime_lsp.protocol.public.events import ATTACH, AgentEvent, AttachParams, Event, ResetEvent
-from prime_lsp.protocol.public.permissions import APPROVE, ApproveParams
+from prime_lsp.protocol.public.permissions import APPROVE, ApproveParams, Decision, choices
 from prime_lsp.protocol.public.unattended import RunResult
 from prime_lsp.text.terminal import printable
-
-DECISIONS: dict[str, Decision] = {
-    "Run": "once",
-    "Run all this turn": "turn",
-    "Refuse": "refuse",
-}
 
 Ending = Callable[[str, RunResult], Awaitable[None]]
 
@@ -80,20 +73,23 @@ class Turns:
         agent = self.waiting.get(session_id)
         if agent is None or agent.approval is None:
             return
+        decisions = {label: decision for decision, label in choices(agent.approval).items()}
+        asks = "asks to run" if agent.approval.kind == "cell" else "asks"
         question = types.ShowMessageRequestParams(
             types.MessageType.Warning,
-            f"Prime ({one_line(agent.name, 40)}) asks to run:\n{printable(agent.approval.code)}",
-            [types.MessageActionItem(title) for title in DECISIONS],
+            f"Prime ({one_line(agent.name, 40)}) {asks}:\n{printable(agent.approval.code)}",
+            [types.MessageActionItem(title) for title in decisions],
         )
         answer = None
         if self._editor.shows_questions:
             with suppress(PrimeError):  # It may not know the request after all.
                 method = types.WINDOW_SHOW_MESSAGE_REQUEST
                 answer = await self._editor.ask(method, question, math.inf)
-        if answer is not None and (decision := DECISIONS.get(answer.title)):
+        if answer is not None and (decision := decisions.get(answer.title)):
             await self.approve(session_id, agent.approval.id, decision)
         elif session_id in self.waiting:
-            text = "A cell waits for approval: read it in the transcript, answer by a code action."
+            what = "A cell" if agent.approval.kind == "cell" else "A request"
+            text = f"{what} waits for approval: read it in the transcript, answer by a code action."
             self._editor.tell(text, types.MessageType.Warning)
 
     def _spawn(self, job: Callable[[str], Awaitable[object]], session_id: str) -> None:

@@ -1,0 +1,120 @@
+"""The worker's end of the connection to a kernel's keeper and its supervisor."""
+
+import asyncio
+import json
+import logging
+import socket
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+from prime_lsp.kernel.guard import Guard
+from prime_lsp.kernel.network.hosts import Hosts
+from prime_lsp.supervision.access import Need
+
+_log = logging.getLogger(__name__)
+
+
+class KeeperLink:
+    """`runtime/process/keeper.py` and `supervision/supervisor.py` list the messages."""
+
+    def __init__(
+        self, connection: socket.socket, guard: Guard, hosts: Hosts, on_end: Callable[[], None]
+    ) -> None:
+        self.kernel_pid: int | None = None
+        self.keeper_pid: int | None = None
+        self.status: int | None = None
+        self.connection = connection
+        self._guard = guard
+        self._hosts = hosts
+        self._on_end = on_end
+        self._loop = asyncio.get_running_loop()
+        self._heard = b""
+        self._is_dirty = self._was_asked = False
+        self._flushes: list[asyncio.Future[None]] = []
+        self._questions: dict[int, asyncio.Task[None]] = {}
+        connection.setblocking(False)
+        self._loop.add_reader(connection, self._hear)
+
+    def send(self, *message: object) -> None:
+        with suppress(OSError):  # The reader sees the same, and marks the end.
+            self.connection.sendall(json.dumps(message).encode() + b"\n")
+
+    def end_cell(self) -> None:
+        if self._was_asked:
+            self._was_asked = bool(self._questions)
+            self.send("over")
+
+    async def flush(self) -> None:
+        """Return once the spool has all that the kernel's processes have done so far."""
+        self.read()
+        if self._is_dirty and self.connection.fileno() >= 0:
+            self._flushes.append(flushed := self._loop.create_future())
+            self.send("flush")
+            await asyncio.shield(flushed)
+
+    def read(self) -> bool:
+        """Take in what has arrived. False once the keeper has gone."""
+        while True:
+            try:
+                data = self.connection.recv(2**16)
+            except BlockingIOError:
+                return self.status is None
+            except OSError:
+                return False
+            if not data:
+                return False
+            *lines, self._heard = (self._heard + data).split(b"\n")
+            for line in lines:
+                self._take(json.loads(line))
+
+    def close(self) -> None:
+        if self.connection.fileno() >= 0:
+            self._loop.remove_reader(self.connection)
+            self.connection.close()
+        for question in self._questions.values():
+            question.cancel()
+        while self._flushes:
+            self._flushes.pop().set_result(None)
+        if self._is_dirty:
+            self._is_dirty = False
+            self._guard.on_changes()
+
+    def _hear(self) -> None:
+        if not self.read():
+            self._on_end()
+
+    def _take(self, message: list[Any]) -> None:
+        match message:
+            case ["started", kernel, keeper]:
+                self.kernel_pid, self.keeper_pid = kernel, keeper
+            case ["exit", status]:
+                self.status = status
+            case ["dirty"]:
+                self._is_dirty = True
+            case ["published"]:
+                self._guard.on_changes()
+            case ["flushed", is_dirty]:
+                self._is_dirty = is_dirty
+                self._flushes.pop(0).set_result(None)
+            case ["secrets", path, is_sure]:
+                secrets = self._guard.secrets
+                (secrets.watch if is_sure else secrets.watch_if_env_file)(path)
+            case ["ask", number, need, program]:
+                self._was_asked = True
+                answering = self._answer(number, Need(*need), program)
+                self._questions[number] = self._loop.create_task(answering)
+            case ["withdraw", number] if number in self._questions:
+                self._questions.pop(number).cancel()
+
+    async def _answer(self, number: int, need: Need, program: str) -> None:
+        grants = []
+        try:
+            if need.topic == "host":
+                grants = await self._hosts.grants(need.subject, program)
+            elif grant := await self._guard.permit(need, program):
+                grants = [grant]
+        except Exception:  # noqa: BLE001 - the caller is held until it gets an answer
+            _log.exception("A request for access failed, and is refused")
+        self._questions.pop(number, None)
+        self.send("answer", number, grants)

@@ -1,0 +1,1 @@
+"""Which hosts a kernel may reach, and the proxy through which it names them."""

@@ -1,0 +1,205 @@
+"""The secrets of a session's environment and `.env` files, and keeping them out of text."""
+
+import os
+import re
+import stat
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
+from urllib.parse import unquote
+
+PLACEHOLDER = "[redacted]"
+SHORTEST = 8
+
+_HEAD = 20
+"""A secret that was cut short is still recognised by this many characters."""
+_LARGEST_FILE = 2**20
+_MOST_ENTRIES_SEARCHED = 20_000
+_NOT_SEARCHED = ("node_modules", "venv", "site-packages", "target", "__pycache__")
+_ENV_FILE = re.compile(
+    r"(\.env(\..*)?|.*\.env|\.envrc)(?<!\.example)(?<!\.sample)(?<!\.template)", re.I
+)
+
+_SECRET_NAME = re.compile(
+    r"secret|token|passw(or)?d|passphrase|credential|apikey"
+    r"|(?<![a-z])(key|pass|pwd?|auth|salt|cookie|pat)(?![a-z])",
+    re.IGNORECASE,
+)
+_OTHER_NAME = re.compile(
+    r".*(public|publishable|tokeniz).*|(old)?pwd|git_config_key_\d+"
+    r"|.*_(file|path|dir|ur[il]|host|name|id|sock|type|mode|method|user(name)?|provider|backend"
+    r"|algorithm|header|prefix|domain|env|ttl|limit|timeout|seconds|ms|expiry|tokens)",
+    re.IGNORECASE,
+)
+_SECRET_ADDRESS_NAME = re.compile("webhook", re.IGNORECASE)
+_RANDOM_WORD = re.compile(r"[\w-]{20,}(?![\w.-])")
+_NO_SECRET = re.compile(
+    r"(?i:development|production|password|postgres(ql)?|localhost|changeme|disabled|required"
+    r"|optional|undefined)|(~|\.\.?|/[a-z]+|/Users)/.*|\w+://[^?]*|\$[A-Z_]+|\$[{(].*|<.*>"
+    r"|.*\[redacted\].*"
+)
+_SECRET_SHAPE = re.compile(
+    r"(sk|rk)[-_][\w-]{16,}|gh[opsur]_\w{20,}|github_pat_\w+|glpat-[\w-]+|xox[a-z]-[\w-]+"
+    r"|(AKIA|ASIA)[A-Z0-9]{16}|AIza[\w-]{30,}|(hf|npm)_\w{30,}|pypi-[\w-]{30,}"
+    r"|eyJ[\w-]+\.[\w-]+\.[\w-]+|(?=.*[a-z])(?=.*[A-Z])(?=.*\d)[A-Za-z0-9+][A-Za-z0-9+/]{31,}=*"
+)
+_URL_PASSWORD = re.compile(r"://(?:[^/\s:@]*:|(?=[^/\s:@]{20}))([^/\s]+)@")
+_ASSIGNMENT = r"""^[ \t]*(?:export[ \t]+)?["']?([\w./:@-]+)["']?[ \t]*SIGN[ \t]*
+    (?:"((?:\\.|[^"\\])*)"|'([^']*)'|([^\r\n]*?)(?:[ \t]+\#[^\r\n]*|[ \t]*)(?=\r?$))"""
+_ASSIGNMENTS = [re.compile(_ASSIGNMENT.replace("SIGN", sign), re.M | re.X) for sign in "=:"]
+_KEY_START = "-----BEGIN "
+_PRIVATE_KEY = re.compile(
+    r"(-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----(?:\s|\\[rn])+)"
+    r"[A-Za-z0-9+/=]{40,}(?:(?:\s|\\[rn])+[A-Za-z0-9+/=]+)*"
+)
+_LONGEST_KEY = 16_000
+
+
+def secrets_in(name: str, value: str) -> Iterator[str]:
+    """The parts of one variable that look secret, by its name or by their shape."""
+    value = value.strip()
+    is_named = _SECRET_NAME.search(name) and not _OTHER_NAME.fullmatch(name)
+    is_shaped = _SECRET_SHAPE.fullmatch(value) and "public" not in name.lower()
+    found = [value] if is_named or is_shaped else []
+    if _SECRET_ADDRESS_NAME.search(name) and value.startswith("https://"):
+        found += _RANDOM_WORD.findall(value)
+    found += (form for word in _URL_PASSWORD.findall(value) for form in (word, unquote(word)))
+    return (part for part in found if len(part) >= SHORTEST and not _NO_SECRET.fullmatch(part))
+
+
+class Secrets:
+    """It never forgets a value, since a replaced one may still be valid."""
+
+    def __init__(self, keys: Callable[[], Iterable[str]] = tuple) -> None:
+        """`keys` gives those that are secret whatever they look like."""
+        self.overwritten: dict[str, dict[str, str]] = {}
+        """By file, each line in which the placeholder has replaced a secret, with the old line."""
+        self._keys = keys
+        self._values: dict[str, set[str]] = {}
+        """By their first characters."""
+        self._pattern: re.Pattern[str] | None = None
+        self._stamps: dict[str, object] = {}
+        self._lines: dict[tuple[str, str], str] = {}
+        self._unsearched: list[Path] = []
+
+    def learn(self, env: Mapping[str, str]) -> None:
+        self._add(secret for name, value in env.items() for secret in secrets_in(name, value))
+
+    def watch(self, path: str | Path) -> None:
+        """Follow a file of settings, or the `.env` files directly in a folder."""
+        self._stamps.setdefault(str(path), None)
+
+    def watch_if_env_file(self, path: str) -> None:
+        if _ENV_FILE.fullmatch(os.path.basename(path)):
+            self.watch(path)
+
+    def search(self, root: Path) -> None:
+        """Follow a project's `.env` files. They are looked for when they are first needed."""
+        if str(root) not in self._stamps:
+            self.watch(root)
+            self._unsearched.append(root)
+
+    def refresh(self) -> None:
+        self._add(key for key in map(str.strip, self._keys()) if len(key) >= SHORTEST)
+        while self._unsearched:
+            self._search(self._unsearched.pop())
+        checked = 0
+        while checked < len(self._stamps):
+            paths, checked = list(self._stamps)[checked:], len(self._stamps)
+            for path in paths:
+                with suppress(OSError):
+                    self._check(path)
+
+    def redact(self, text: str) -> str:
+        return self.redact_stream(text, final=True)[0]
+
+    def redact_stream(self, text: str, final: bool) -> tuple[str, str]:
+        """The redacted text, and an end that may begin a secret and must be given again."""
+        if not text:
+            return "", ""
+        self.refresh()
+        hold = len(text) if final else self._unfinished_at(text)
+        parts, done = [], 0
+        for start, end in self._spans(text):
+            if start >= hold:
+                break
+            parts += [text[done:start], PLACEHOLDER]
+            done = end
+        hold = max(hold, done)
+        return _PRIVATE_KEY.sub(rf"\1{PLACEHOLDER}", "".join(parts) + text[done:hold]), text[hold:]
+
+    def is_overwritten(self, before: str, after: str) -> bool:
+        """Whether a change would put the placeholder where a secret was."""
+        if after.count(PLACEHOLDER) <= before.count(PLACEHOLDER):
+            return False
+        self.refresh()
+        held = [before[start:end] for start, end in self._spans(before)]
+        held += (key[0] for key in _PRIVATE_KEY.finditer(before))
+        return any(after.count(secret) < before.count(secret) for secret in held)
+
+    def _add(self, values: Iterable[str]) -> None:
+        """A private key is found by its form, whatever its line endings are."""
+        for value in (value for value in values if not value.startswith(_KEY_START)):
+            if value[:_HEAD] not in self._values:
+                self._pattern = None
+            self._values.setdefault(value[:_HEAD], set()).add(value)
+
+    def _spans(self, text: str) -> Iterator[tuple[int, int]]:
+        if self._pattern is None:
+            heads = sorted(self._values, key=len, reverse=True)
+            self._pattern = re.compile("|".join(map(re.escape, heads)) or r"\Z.")
+        end = 0
+        while self._values and (found := self._pattern.search(text, end)):
+            start = found.start()
+            pairs = ([value, text[start : start + len(value)]] for value in self._values[found[0]])
+            end = start + max(len(os.path.commonprefix(pair)) for pair in pairs)  # noqa: RUF071
+            yield start, end
+
+    def _unfinished_at(self, text: str) -> int:
+        starts = [len(text)]
+        for value in (_KEY_START, *(value for group in self._values.values() for value in group)):
+            at = text.find(value[0], max(len(text) - len(value) + 1, 0))
+            while at >= 0 and not value.startswith(text[at:]):
+                at = text.find(value[0], at + 1)
+            starts += [at] * (at >= 0)
+        key = text.rfind(_KEY_START, max(len(text) - _LONGEST_KEY, 0))
+        if key >= 0 and "-----END " not in text[key : min(starts)]:
+            starts.append(key)
+        return min(starts)
+
+    def _search(self, root: Path) -> None:
+        folders, room = deque([str(root)]), _MOST_ENTRIES_SEARCHED
+        while folders and room > 0:
+            with suppress(OSError), os.scandir(folders.popleft()) as entries:
+                for entry in entries:
+                    room -= 1
+                    if entry.is_dir(follow_symlinks=False):
+                        if not entry.name.startswith(".") and entry.name not in _NOT_SEARCHED:
+                            folders.append(entry.path)
+                    elif "env" in entry.name.lower():
+                        self.watch_if_env_file(entry.path)
+
+    def _check(self, path: str) -> None:
+        found = os.stat(path)
+        stamp = (found.st_ino, found.st_size, found.st_mtime_ns, found.st_ctime_ns)
+        if stamp == self._stamps[path]:
+            return
+        self._stamps[path] = stamp
+        if stat.S_ISDIR(found.st_mode):
+            for name in os.listdir(path):
+                if "env" in name.lower() and os.path.isfile(file := os.path.join(path, name)):
+                    self.watch_if_env_file(file)
+        elif stat.S_ISREG(found.st_mode) and found.st_size <= _LARGEST_FILE:
+            self._read(path, Path(path).read_text("utf-8-sig", "replace"))
+
+    def _read(self, path: str, text: str) -> None:
+        self._add(secret for line in text.splitlines() for secret in secrets_in("", line))
+        self._add(word for word in re.findall(r"\bpassword[ \t]+([^\s=:]{8,})", text))
+        for line in (line for pattern in _ASSIGNMENTS for line in pattern.finditer(text)):
+            name, value = line[1], line[2] or line[3] or line[4] or ""
+            if found := list(secrets_in(name, value)):
+                self._add([*found, *(secret.replace("\\n", "\n") for secret in found)])
+                self._lines[path, name] = line[0]
+            elif PLACEHOLDER in value and (old := self._lines.pop((path, name), None)):
+                self.overwritten.setdefault(path, {})[line[0]] = old

@@ -1,0 +1,120 @@
+"""Secrets reach programs, and never a model, a log, stored output, an export or the harness."""
+
+import random
+
+import pytest
+
+from prime_lsp.settings.secrets import Secrets, secrets_in
+from support.changes import lay_out
+from support.model import cell
+
+VALUES = {
+    "ANTHROPIC_AUTH_TOKEN": "auth-0123456789",
+    "GOOGLE_API_KEY": "google-0123456789",
+    "DEPLOY": "ghp_" + "a1" * 18,
+}
+ENV_FILE = (
+    "\ufeffexport STRIPE_SECRET='stripe-0123456789' # live\r\n\r\nMODE=development\r\n"
+    'DATABASE_URL="postgres://app:hunter2hunter2@db/app"\r\nDEBUG=true\r\n'
+)
+SECRETS = [*VALUES.values(), "stripe-0123456789", "hunter2hunter2", "nested-0123456789"]
+
+
+def test_no_secret_is_sent_or_stored_and_programs_get_the_real_values(prime, model):
+    prime.env |= VALUES
+    prime.configure(kernel={"max_output_chars": 2000})
+    lay_out(prime.project, {".env": ENV_FILE, "web/.env.local": "API_TOKEN=nested-0123456789"})
+    lay_out(prime.project, {"AGENTS.md": "Deploy with stripe-0123456789."})
+    model.respond("Fine.", purpose="llm")
+    shown, length, *_ = prime.cells(
+        "!cat .env; grep -r TOKEN web",
+        "import os; key = os.environ['GOOGLE_API_KEY']; len(key)",
+        "!env",
+        "print('x' * 990 + key + 'y' * 3000 + key + 'z' * 990)",
+        "import time\nfor x in (key[:9], key[9:]): print(x, end='', flush=True); time.sleep(0.1)",
+        "await llm(await read('.env'), system=key)",
+        "rlm.harness.create_memory('Keys', await read('.env'))",
+        "raise ValueError(key)",
+    )
+    assert "postgres://app:[redacted]@db/app" in shown and "MODE=development" in shown
+    assert length == "17"
+    prime.run("export", prime.session, "-o", "a.html")
+    prime.client("prime.chat", sessionId=prime.session, text="/export b.md")
+    exports = [prime.project / "a.html", prime.project / "b.md"]
+    assert [path.stat().st_mode & 0o777 for path in exports] == [0o600] * 2
+    stored = [*prime.home.rglob("*.jsonl"), *prime.home.rglob("*.txt"), *prime.home.rglob("*.md")]
+    assert any(path.parent.name == "output" for path in stored)
+    texts = [path.read_text() for path in (*stored, *exports, prime.home / "daemon.log")]
+    texts += [str(request.body) for request in model.requests] + [str(prime.client.events)]
+    assert [
+        part for secret in SECRETS for part in (secret[:9], secret[-12:]) if part in str(texts)
+    ] == []
+
+
+def test_an_export_leaves_out_a_secret_that_was_not_one_when_it_was_logged(warm):
+    warm.model.script(cell("print('later-0123456789')"), "Done.")
+    session = warm.client.ask("Go.")["sessionId"]
+    lay_out(warm.project, {".env": "TOKEN=later-0123456789\n"})
+    assert "later-0123456789" not in warm.run("export", session).stdout
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "await write('.env', 'TOKEN=[redacted]\\nNEW=1\\n')",
+        "await edit('.env', 'TOKEN=[redacted]', 'TOKEN=[redacted]\\nNEW=1')",
+        "await edit('.env', (await read('.env')).strip(), 'TOKEN=[redacted]')",
+        "!printf 'NEW=1\\nTOKEN=[redacted]\\n' > .env",
+        "open('.env', 'w').write('TOKEN=\"[redacted]\"')",
+    ],
+)
+def test_a_placeholder_never_stays_in_place_of_a_real_value(warm, code):
+    lay_out(warm.project, {".env": "TOKEN=real-0123456789\n"})
+    [output] = warm.cells(code)
+    text = (warm.project / ".env").read_text()
+    assert "TOKEN=real-0123456789" in text and "[redacted]" not in text
+    assert "only stands for a secret" in output
+
+
+@pytest.mark.quick
+@pytest.mark.parametrize(
+    ("name", "value", "secret"),
+    [
+        ("GITHUB_TOKEN", "0123456789", "0123456789"),
+        ("db_password", "correct horse", "correct horse"),
+        ("ANYTHING", "AKIA" + "A1" * 8, "AKIA" + "A1" * 8),
+        ("REDIS_URL", "redis://:s3cr3tpass@host", "s3cr3tpass"),
+        ("AWS_SECRET_ACCESS_KEY", "/Kx9+bPxRfiCYz", "/Kx9+bPxRfiCYz"),
+        ("HOOK_WEBHOOK_URL", "https://chat.example/T1/" + "x1" * 12, "x1" * 12),
+        ("REPOSITORY", f"https://{'t0' * 12}@forge.example/app", "t0" * 12),
+        ("MAX_TOKENS", "100000000", None),
+        *((name, "true", None) for name in ("USE_AUTH", "SECRET")),
+        ("AUTH_MODE", "anything-at-all", None),
+        ("SECRET_ENV", "development", None),
+        ("POSTGRES_PASSWORD", "postgres", None),
+        ("PWD", "/home/user/project", None),
+        ("SSH_AUTH_SOCK", "/run/user/1000/ssh", None),
+        ("GITHUB_SHA", "a1" * 20, None),
+        ("MONKEY", "chimpanzee", None),
+        ("TOKENIZERS_PARALLELISM", "disabled-here", None),
+    ],
+)
+def test_what_looks_secret(name, value, secret):
+    assert set(secrets_in(name, value)) == ({secret} if secret else set())
+
+
+@pytest.mark.quick
+def test_a_stream_is_redacted_alike_however_it_is_cut():
+    rng = random.Random(1)
+    key = f"-----BEGIN PRIVATE KEY-----\n{'A' * 64}\nBBB=\n-----END PRIVATE KEY-----"
+    values = ["abababab", "abababab-longer-than-twenty-characters", "babababa-x"]
+    secrets = Secrets(lambda: values)
+    for _ in range(500):
+        text = "".join(rng.choices([*values, key, "a", "b", "ab", " ", "-", "\n"], k=12))
+        rest, held, shown = text, "", ""
+        while rest:
+            cut = rng.randint(1, 30)
+            part, held = secrets.redact_stream(held + rest[:cut], final=cut >= len(rest))
+            rest, shown = rest[cut:], shown + part
+        assert shown == secrets.redact(text)
+        assert "AAAA" not in shown and not any(value in shown for value in values)
