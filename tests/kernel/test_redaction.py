@@ -51,6 +51,22 @@ def test_no_secret_is_sent_or_stored_and_programs_get_the_real_values(prime, mod
     ] == []
 
 
+def test_a_secret_is_redacted_however_python_or_grep_shows_its_file(warm):
+    body = [
+        "MIIEvQIBADANBgkqhkiG9w0BAQEFAASCBKcwggSjAgEAAoIBAQC7VJTUt9Us8cKj",
+        "MzEfYyjiWA4R4/M2bS1G",
+    ]
+    key = ["-----BEGIN PRIVATE KEY-----", *body, "-----END PRIVATE KEY-----"]
+    env = (
+        'KEY="' + r"\n".join(key) + '"\nTOKEN=back\\slash-1234\nSECRET="first-line\nsecond-line"\n'
+    )
+    lay_out(warm.project, {".env": env, "other.pem": "\n".join(key).replace("MI", "NJ")})
+    ways = ("await read('.env')", "open('.env').readlines()", "!grep -n '' .env")
+    shown = "".join(warm.cells(*ways, "open('other.pem').readlines()"))
+    parts = (body[0][9:30], body[1], "slash-1234", "first-line", "second-line")
+    assert [part for part in parts if part in shown] == []
+
+
 def test_an_export_leaves_out_a_secret_that_was_not_one_when_it_was_logged(warm):
     warm.model.script(cell("print('later-0123456789')"), "Done.")
     session = warm.client.ask("Go.")["sessionId"]
@@ -72,8 +88,19 @@ def test_a_placeholder_never_stays_in_place_of_a_real_value(warm, code):
     lay_out(warm.project, {".env": "TOKEN=real-0123456789\n"})
     [output] = warm.cells(code)
     text = (warm.project / ".env").read_text()
-    assert "TOKEN=real-0123456789" in text and "[redacted]" not in text
+    assert "real-0123456789" in text and "[redacted]" not in text
     assert "only stands for a secret" in output
+
+
+@pytest.mark.parametrize("mode", ["workspace", "full"])
+def test_a_secret_in_any_file_is_put_back_or_else_the_user_is_told(warm, mode):
+    text = "db:\r\n  password: real-0123456789\r\n"
+    lay_out(warm.project, {".env": "TOKEN=real-0123456789", "a.yaml": text, "b.yaml": text})
+    lines = "'db:\\r\\n  %s: [redacted]\\r\\n  port: 1\\r\\n'"
+    warm.cells(f"!printf {lines} password > a.yaml; printf {lines} pw > b.yaml", permissions=mode)
+    assert (warm.project / "a.yaml").read_bytes().decode() == text + "  port: 1\r\n"
+    [notice] = warm.client.entries(warm.session, "notice")
+    assert "`/undo b.yaml` restores it" in notice["text"]
 
 
 @pytest.mark.quick
@@ -87,6 +114,10 @@ def test_a_placeholder_never_stays_in_place_of_a_real_value(warm, code):
         ("AWS_SECRET_ACCESS_KEY", "/Kx9+bPxRfiCYz", "/Kx9+bPxRfiCYz"),
         ("HOOK_WEBHOOK_URL", "https://chat.example/T1/" + "x1" * 12, "x1" * 12),
         ("REPOSITORY", f"https://{'t0' * 12}@forge.example/app", "t0" * 12),
+        ("JDBC_URL", "jdbc:postgresql://db/app?user=a&password=Zebra7horse", "Zebra7horse"),
+        ("DB", "Server=db;Password=Str0ngPassw0rd;", "Str0ngPassw0rd"),
+        ("SORT_KEY", "created_at", None),
+        ("S3_KEY", "report.csv", None),
         ("MAX_TOKENS", "100000000", None),
         *((name, "true", None) for name in ("USE_AUTH", "SECRET")),
         ("AUTH_MODE", "anything-at-all", None),

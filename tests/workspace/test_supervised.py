@@ -33,6 +33,7 @@ def project(warm):
     )
     lay_out(warm.project, {".env": "KEY=1\n", "build/x/out": "out\n", "src/lib/b.py": "b\n"})
     (warm.project / ".env").chmod(0o600)
+    (warm.project / "build/x").chmod(0o700)
     with closing(sqlite3.connect(warm.project / "app.db")) as database:
         database.execute("CREATE TABLE t (x)")
     return contents(warm.project)
@@ -44,6 +45,13 @@ HARM = {
     "drop": DROP,
     "environment": "!python3 -m venv --without-pip src; rm -rf src",
     "everything": "!rm -rf * .env*",
+    "moved behind a link": "!mv src real && ln -s real src",
+    "removed behind a link": "!cp -r src other; rm -r src; ln -s other src",
+    "moved away and written": "!d=$(mktemp -d); mv src $d/; echo z >> $d/src/a.py; rm -r $d",
+    "hard link": "!cp -al src copy; echo z >> copy/a.py",
+    "hard link outside": "!d=$(mktemp -d -p ~/.npm); ln src/a.py $d/l; echo z >> $d/l; rm -r $d",
+    "replaced by a hard link": "!ln -f src/a.py src/lib/b.py",
+    "folders' modes": "!chmod -R go-rx src",
     "read-only": "!chmod 444 src/a.py; sed -i s/a/b/ src/a.py",
 }
 
@@ -52,9 +60,11 @@ HARM = {
 @pytest.mark.parametrize("code", HARM.values(), ids=HARM)
 def test_what_is_destroyed_is_listed_and_comes_back(warm, project, code):
     [output] = warm.cells(code)
-    assert "[Files changed: " in output and contents(warm.project) != project
-    assert review(warm, "undo")["refused"] == []
-    assert contents(warm.project) == project
+    after = contents(warm.project)
+    assert "[Files changed: " in output and after != project
+    for action, expected in (("undo", project), ("redo", after), ("undo", project)):
+        assert review(warm, action)["refused"] == []
+        assert contents(warm.project) == expected
 
 
 def test_a_read_only_file_that_sed_replaced_is_undone(warm):
@@ -168,6 +178,22 @@ def test_a_file_too_large_to_save_is_not_overwritten_without_asking(warm):
     assert not files(warm)["big"]["undoable"]
 
 
+@pytest.mark.parametrize(
+    "codes", [["!echo x >> big; rm big"], ["!touch big; echo x >> big", "!rm big"]]
+)
+def test_a_large_file_that_is_appended_to_and_removed_comes_back_with_the_addition(warm, codes):
+    lay_out(warm.project, {"big": (data := os.urandom(20 * MEGABYTE))})
+    assert "Refused" not in "".join(warm.cells(*codes, interactive=False))
+    [refusal] = review(warm, "undo")["refused"]
+    assert "too large to keep" in refusal and (warm.project / "big").read_bytes() == data + b"x\n"
+
+
+def test_a_move_that_fails_changes_nothing(warm):
+    lay_out(warm.project, {"one/a": "1", "two/a": "2", "file": "3"})
+    [output] = warm.cells("!mv -T one two; mv -T one file; mv -T file two; mv one one/inside")
+    assert output.count("mv: ") == 4 and changes(warm) == []
+
+
 def test_a_jobs_checkpoints_need_no_question_and_do_not_fill_the_store(prime):
     save = "import os\nfor _ in range(3): open('model.pt', 'wb').write(os.urandom(20 * 2**20))"
     rotate = "open('tmp', 'wb').write(os.urandom(20 * 2**20)); os.replace('tmp', 'model.pt')"
@@ -227,10 +253,11 @@ COMMANDS = (
     *("sed -i s/$/{n}/ {a}", "truncate -s 2 {a}", "chmod +x {a}", "ln -sf {n} {a}", "mv {d} {e}"),
     *("cp -r {d} {e}", "git clean -fdxq -e mine -e shared", "git checkout -q -- one two"),
     *("mkdir -p {d} && echo {n} > {d}/new", "find {d} -type f -delete", "(sleep 0.01; : > {a}) &"),
+    *("mv -T {d} {e} && ln -s {e} {d}", "ln -f {a} {b}", "chmod 700 {d}"),
 )
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(int(os.environ.get("PRIME_LSP_SEEDS", 6))))
 def test_undo_restores_the_agents_bytes_exactly_and_never_touches_the_users(warm, seed):
     """The user saves their own files at any moment, and a shared one between two commands."""
     rng, folders = random.Random(seed), ["one", "two", "ignored", "fresh"]
@@ -258,7 +285,10 @@ def test_undo_restores_the_agents_bytes_exactly_and_never_touches_the_users(warm
     def commands():
         for _ in range(8):
             (a, b), (d, e) = rng.sample(names, 2), rng.sample(folders, 2)
-            yield rng.choice(COMMANDS).format(a=a, b=b, d=d, e=e, n=rng.randrange(10**6))
+            print(
+                command := rng.choice(COMMANDS).format(a=a, b=b, d=d, e=e, n=rng.randrange(10**6))
+            )
+            yield command
 
     saver = threading.Thread(target=keep_saving)
     saver.start()

@@ -41,6 +41,7 @@ class ChangesFeature(Feature):
     _cell: CellParams | None = None
     _was_cut_short = _has_news = False
     _gaps_told: frozenset[str] = frozenset()
+    _redacted: dict[str, str] | None = None
 
     def loaded(self) -> None:
         self._was_cut_short = self.agent.turn.phase is TurnPhase.SUSPENDED
@@ -89,6 +90,7 @@ class ChangesFeature(Feature):
             captured = await agent.shared.workspace.call(COLLECT, since)
         else:
             return
+        self._redacted = captured.redacted
         if deltas := captured.deltas:
             shown = (delta for delta in deltas if not delta.ignored)
             cell.files += dict.fromkeys(valid_unicode(str(delta.path)) for delta in shown)
@@ -98,6 +100,11 @@ class ChangesFeature(Feature):
         for remark in captured.problems + gaps:
             cell.notes.append(f"[{remark}]")
             self.agent.notify(remark)
+
+    def take_redacted(self) -> dict[str, str]:
+        """The files into which the last cell wrote the placeholder, each with its former text."""
+        redacted, self._redacted = self._redacted, None
+        return redacted or {}
 
     def published(self) -> None:
         """The supervisor has new records, which may be those of a process in the background."""

@@ -108,22 +108,22 @@ class FileAccess(Feature):
         self.agent.shared.secrets.watch_if_env_file(real)
         return real
 
-    async def before_cell(self, cell: Cell) -> None:
-        secrets = self.agent.shared.secrets
-        secrets.refresh()
-        secrets.overwritten.clear()
-
     async def restore_secrets(self, cell: Cell) -> None:
         """No check comes before a program's write, so the real values are put back after it."""
-        secrets = self.agent.shared.secrets
-        secrets.refresh()
-        while secrets.overwritten:
-            path, lines = secrets.overwritten.popitem()
-            for written, original in lines.items():
-                await self.edit(path, written, original)
-            cell.notes.append(
-                f"[The real values in {self._names([path])} were put back. {_ON_PLACEHOLDER}]"
-            )
+        agent, secrets = self.agent, self.agent.shared.secrets
+        for path, before in self._changes.take_redacted().items():
+            after = await self._text(path)
+            if not secrets.is_overwritten(before, after):
+                continue
+            name, restored = self._names([path]), secrets.restored(before, after)
+            if restored != after:
+                await self.edit(path, after, restored)
+            if secrets.is_overwritten(before, restored):
+                remark = f"{name} has lost a secret to {PLACEHOLDER}; `/undo {name}` restores it."
+                agent.notify(remark, is_error=True)
+            else:
+                remark = f"The real values in {name} were put back."
+            cell.notes.append(f"[{remark} {_ON_PLACEHOLDER}]")
 
     async def at_boundary(self) -> None:
         agent = self.agent

@@ -3,7 +3,7 @@
 import re
 import signal
 
-from prime_lsp.kernel.sandbox import policy
+from prime_lsp.kernel.sandbox import places, policy
 from prime_lsp.kernel.spec import KernelSpec
 
 INTERRUPTED = "[The cell was interrupted.]"
@@ -37,6 +37,9 @@ def on_permissions(spec: KernelSpec, output: str) -> str:
     if spec.permissions == "full" or policy.sandbox_problem() or not REFUSAL.search(output):
         return ""
     if policy.is_supervised(spec) and spec.permissions != "plan":
+        elsewhere = output.replace(str(policy.workspace(spec)), "")
+        if not any(str(top) in elsewhere for top in (places.home(spec.env), spec.paths.state_dir)):
+            return ""
         return (
             "[If the sandbox refused this: prime-lsp's own state is closed to cells. grep, tar and "
             "compilers cannot read credentials, nor a folder of the home directory that is newer "

@@ -22,10 +22,13 @@ _ENV_FILE = re.compile(
 )
 
 _SECRET_NAME = re.compile(
-    r"secret|token|passw(or)?d|passphrase|credential|apikey"
-    r"|(?<![a-z])(key|pass|pwd?|auth|salt|cookie|pat)(?![a-z])",
+    r"secret|token|passw(or)?d|passphrase|credential|(?<![a-z])(pass|pwd?)(?![a-z])"
+    r"|(api|access|private|signing|encryption|master|license)[_-]?key",
     re.IGNORECASE,
 )
+_DOUBTFUL_NAME = re.compile(r"(?<![a-z])(key|auth|salt|cookie|pat)(?![a-z])", re.IGNORECASE)
+"""As in `SORT_KEY`. Its value is no secret if it reads as an identifier."""
+_IDENTIFIER = re.compile(r"[A-Z]?[a-z]+([_.:/-][a-z]+|[A-Z][a-z]+)*")
 _OTHER_NAME = re.compile(
     r".*(public|publishable|tokeniz).*|(old)?pwd|git_config_key_\d+"
     r"|.*_(file|path|dir|ur[il]|host|name|id|sock|type|mode|method|user(name)?|provider|backend"
@@ -45,13 +48,17 @@ _SECRET_SHAPE = re.compile(
     r"|eyJ[\w-]+\.[\w-]+\.[\w-]+|(?=.*[a-z])(?=.*[A-Z])(?=.*\d)[A-Za-z0-9+][A-Za-z0-9+/]{31,}=*"
 )
 _URL_PASSWORD = re.compile(r"://(?:[^/\s:@]*:|(?=[^/\s:@]{20}))([^/\s]+)@")
+_PARAMETER = re.compile(
+    r"""[?&; ](?:password|pwd|secret|token|api_?key|accountkey|sig)=([^;&\s"']+)""", re.IGNORECASE
+)
 _ASSIGNMENT = r"""^[ \t]*(?:export[ \t]+)?["']?([\w./:@-]+)["']?[ \t]*SIGN[ \t]*
     (?:"((?:\\.|[^"\\])*)"|'([^']*)'|([^\r\n]*?)(?:[ \t]+\#[^\r\n]*|[ \t]*)(?=\r?$))"""
 _ASSIGNMENTS = [re.compile(_ASSIGNMENT.replace("SIGN", sign), re.M | re.X) for sign in "=:"]
+_PUNCTUATION = re.compile(r"""[\s"',]""")
 _KEY_START = "-----BEGIN "
 _PRIVATE_KEY = re.compile(
-    r"(-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----(?:\s|\\[rn])+)"
-    r"[A-Za-z0-9+/=]{40,}(?:(?:\s|\\[rn])+[A-Za-z0-9+/=]+)*"
+    r"""(-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----(?:[\s'",]|\\+[rn])+)"""
+    r"""[A-Za-z0-9+/=]{40,}(?:(?:\s|\\+[rn])[\s'",]*+(?:\\+n)?[A-Za-z0-9+/=]+)*"""
 )
 _LONGEST_KEY = 16_000
 
@@ -59,13 +66,23 @@ _LONGEST_KEY = 16_000
 def secrets_in(name: str, value: str) -> Iterator[str]:
     """The parts of one variable that look secret, by its name or by their shape."""
     value = value.strip()
-    is_named = _SECRET_NAME.search(name) and not _OTHER_NAME.fullmatch(name)
+    is_doubtful = _DOUBTFUL_NAME.search(name) and not _IDENTIFIER.fullmatch(value)
+    is_named = (_SECRET_NAME.search(name) or is_doubtful) and not _OTHER_NAME.fullmatch(name)
     is_shaped = _SECRET_SHAPE.fullmatch(value) and "public" not in name.lower()
     found = [value] if is_named or is_shaped else []
     if _SECRET_ADDRESS_NAME.search(name) and value.startswith("https://"):
         found += _RANDOM_WORD.findall(value)
-    found += (form for word in _URL_PASSWORD.findall(value) for form in (word, unquote(word)))
+    words = [*_URL_PASSWORD.findall(value), *_PARAMETER.findall(value)]
+    found += (form for word in words for form in (word, unquote(word)))
     return (part for part in found if len(part) >= SHORTEST and not _NO_SECRET.fullmatch(part))
+
+
+def _forms(secret: str) -> set[str]:
+    """Each line of it, as it stands and as Python's `repr` shows it."""
+    lines = re.split(r"\\[rn]|[\r\n]", secret)
+    parts = [line for line in lines if len(line) >= SHORTEST and not line.startswith("-----")]
+    parts += [secret] * (not secret.startswith("-----"))
+    return {form for part in parts for form in (part, repr(part)[1:-1])}
 
 
 class Secrets:
@@ -73,14 +90,11 @@ class Secrets:
 
     def __init__(self, keys: Callable[[], Iterable[str]] = tuple) -> None:
         """`keys` gives those that are secret whatever they look like."""
-        self.overwritten: dict[str, dict[str, str]] = {}
-        """By file, each line in which the placeholder has replaced a secret, with the old line."""
         self._keys = keys
         self._values: dict[str, set[str]] = {}
         """By their first characters."""
         self._pattern: re.Pattern[str] | None = None
         self._stamps: dict[str, object] = {}
-        self._lines: dict[tuple[str, str], str] = {}
         self._unsearched: list[Path] = []
 
     def learn(self, env: Mapping[str, str]) -> None:
@@ -138,9 +152,28 @@ class Secrets:
         held += (key[0] for key in _PRIVATE_KEY.finditer(before))
         return any(after.count(secret) < before.count(secret) for secret in held)
 
+    def restored(self, before: str, after: str) -> str:
+        """`after`, with the real values in each line that is a redacted line of `before`.
+
+        Quotes and spaces may differ.
+        """
+        self.refresh()
+        real: dict[str, list[list[str]]] = {}
+        for line in before.splitlines():
+            if values := [line[start:end] for start, end in self._spans(line)]:
+                real.setdefault(_PUNCTUATION.sub("", self.redact(line)), []).append(values)
+        lines = after.splitlines(keepends=True)
+        for index, line in enumerate(lines):
+            if PLACEHOLDER in line and (known := real.get(_PUNCTUATION.sub("", line))):
+                for value in known.pop(0):
+                    lines[index] = lines[index].replace(PLACEHOLDER, value, 1)
+        text = "".join(lines)
+        for key in _PRIVATE_KEY.finditer(before):
+            text = text.replace(key[1] + PLACEHOLDER, key[0], 1)
+        return text
+
     def _add(self, values: Iterable[str]) -> None:
-        """A private key is found by its form, whatever its line endings are."""
-        for value in (value for value in values if not value.startswith(_KEY_START)):
+        for value in (form for secret in values for form in _forms(secret)):
             if value[:_HEAD] not in self._values:
                 self._pattern = None
             self._values.setdefault(value[:_HEAD], set()).add(value)
@@ -191,15 +224,10 @@ class Secrets:
                 if "env" in name.lower() and os.path.isfile(file := os.path.join(path, name)):
                     self.watch_if_env_file(file)
         elif stat.S_ISREG(found.st_mode) and found.st_size <= _LARGEST_FILE:
-            self._read(path, Path(path).read_text("utf-8-sig", "replace"))
+            self._read(Path(path).read_text("utf-8-sig", "replace"))
 
-    def _read(self, path: str, text: str) -> None:
+    def _read(self, text: str) -> None:
         self._add(secret for line in text.splitlines() for secret in secrets_in("", line))
-        self._add(word for word in re.findall(r"\bpassword[ \t]+([^\s=:]{8,})", text))
+        self._add(re.findall(r"\bpassword[ \t]+([^\s=:]{8,})", text))
         for line in (line for pattern in _ASSIGNMENTS for line in pattern.finditer(text)):
-            name, value = line[1], line[2] or line[3] or line[4] or ""
-            if found := list(secrets_in(name, value)):
-                self._add([*found, *(secret.replace("\\n", "\n") for secret in found)])
-                self._lines[path, name] = line[0]
-            elif PLACEHOLDER in value and (old := self._lines.pop((path, name), None)):
-                self.overwritten.setdefault(path, {})[line[0]] = old
+            self._add(secrets_in(line[1], line[2] or line[3] or line[4] or ""))

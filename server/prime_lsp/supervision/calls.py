@@ -6,6 +6,7 @@ import os
 import socket
 from collections.abc import Callable
 from contextlib import suppress
+from pathlib import Path
 from typing import NamedTuple
 
 from prime_lsp.supervision.access import Need
@@ -145,8 +146,12 @@ class Call:
     @property
     def program(self) -> str:
         """Its name for the user, which for a script is the script's."""
-        with suppress(OSError), open(f"/proc/{self._status('Tgid')}/comm", "rb") as file:
-            return file.read().decode(errors="replace").strip()
+        with suppress(OSError):
+            process = Path("/proc", self._status("Tgid"))
+            start = (process / "comm").read_bytes().rstrip(b"\n")  # At most 15 bytes.
+            words = map(os.path.basename, (process / "cmdline").read_bytes().split(b"\0")[:2])
+            whole = (word for word in words if len(start) == 15 and word.startswith(start))
+            return next(whole, start).decode(errors="replace")
         return "A program"
 
     def _status(self, name: str) -> str:

@@ -27,6 +27,11 @@ def is_file(found: os.stat_result) -> bool:
     return stat.S_ISREG(found.st_mode) or stat.S_ISLNK(found.st_mode)
 
 
+def is_real_folder(path: str | os.PathLike[str]) -> bool:
+    """Whether it is a folder, and no link leads to it."""
+    return os.path.isdir(path) and os.path.realpath(path) == os.fspath(path)
+
+
 def born_at(path: str) -> float | None:
     """When it was made, which a move does not change. None if that is not known."""
     if sys.platform != "linux":

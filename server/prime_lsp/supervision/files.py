@@ -14,10 +14,19 @@ from contextlib import contextmanager
 
 from prime_lsp.supervision import recorder as events
 from prime_lsp.supervision.access import SYSTEM, Access, Need, Trees, refusal
-from prime_lsp.supervision.calls import CURRENT_FOLDER, Answer, Call, Opened, failure, path_of
+from prime_lsp.supervision.calls import (
+    CURRENT_FOLDER,
+    Answer,
+    Call,
+    Opened,
+    Undecided,
+    failure,
+    path_of,
+)
 from prime_lsp.supervision.coverage import Coverage
 from prime_lsp.supervision.file_status import lstat
-from prime_lsp.supervision.moves import Moves
+from prime_lsp.supervision.hard_links import HardLinks
+from prime_lsp.supervision.moves import Moves, cannot_move
 from prime_lsp.supervision.recorder import Recorder
 from prime_lsp.supervision.repositories import Effect, Repositories, is_manager, repository_of
 from prime_lsp.supervision.seccomp import WRITING
@@ -25,6 +34,7 @@ from prime_lsp.supervision.sessions import is_of_this_project
 
 _NO_FOLLOW, _REMOVE_FOLDER, _FOLLOW, _EMPTY_PATH = 0x100, 0x200, 0x400, 0x1000
 _NO_REPLACE, _EXCHANGE = 1, 2
+_AS_TOUCH_OPENS = os.O_CREAT | os.O_NOCTTY | os.O_NONBLOCK
 _STABLE = ("/usr", "/etc", "/lib", "/lib64", "/bin", "/opt", "/proc", "/sys", "/dev", "/tmp")
 
 _libc = ctypes.CDLL(None, use_errno=True)
@@ -64,6 +74,7 @@ class FileCalls:
         self._repositories = repositories
         self._recorder = recorder
         self._moves = recorder and Moves(recorder, coverage)
+        self.hard_links = HardLinks(access.workspace, coverage)
         self._require = require
         self._on_secrets_file = on_secrets_file
         self._readable = Granted([*landlock["read"], *landlock["write"]])
@@ -98,10 +109,10 @@ class FileCalls:
             "symlinkat": self._make_link,
             "mknod": lambda c, path, mode, *_: self._make_node(c, here, path, mode),
             "mknodat": self._make_node,
-            "chmod": lambda c, path, *_: touch(c, here, path, is_mode=True),
-            "fchmod": lambda c, descriptor, *_: touch(c, descriptor, 0, is_mode=True),
-            "fchmodat": lambda c, folder, path, *_: touch(c, folder, path, is_mode=True),
-            "fchmodat2": lambda c, folder, path, _, flags, *__: touch(c, folder, path, flags, True),
+            "chmod": lambda c, path, mode, *_: touch(c, here, path, 0, mode),
+            "fchmod": lambda c, descriptor, mode, *_: touch(c, descriptor, 0, 0, mode),
+            "fchmodat": lambda c, folder, path, mode, *_: touch(c, folder, path, 0, mode),
+            "fchmodat2": lambda c, at, path, mode, flags, *_: touch(c, at, path, flags, mode),
             "fchownat": lambda c, folder, path, _, __, flags, *___: touch(c, folder, path, flags),
             "utimensat": lambda c, folder, path, _, flags, *__: touch(c, folder, path, flags),
             "futimesat": lambda c, folder, path, *_: touch(c, folder, path),
@@ -180,9 +191,12 @@ class FileCalls:
         if self._recorder:
             if path.endswith("/logs/HEAD"):
                 self._recorder.reflog_opened(path, found)
-            self._recorder.expect(
-                path, found, call.thread, events.CLOSED, destroys=effect == "overwrite"
-            )
+            try:
+                self._expect_write(call, path, found, events.CLOSED, destroys=effect == "overwrite")
+            except Undecided:
+                if flags & (_AS_TOUCH_OPENS | os.O_TRUNC) == _AS_TOUCH_OPENS:
+                    raise refusal(path) from None  # It then sets the times by the file's name.
+                raise
         if (path if found else _parent(path)) in self._writable:
             return None
         with pinned(path) as (parent, last):
@@ -238,7 +252,7 @@ class FileCalls:
             return None
         self.check(call, path, "overwrite")
         is_direct = path in self._writable
-        self._expect(call, path, found, events.UNSEEN if is_direct else events.CLOSED)
+        self._expect_write(call, path, found, events.UNSEEN if is_direct else events.CLOSED)
         if is_direct:
             return None
         with pinned(path) as (parent, name):
@@ -254,6 +268,8 @@ class FileCalls:
             return None
         self.check(call, path, "remove")
         if is_folder:
+            if self._recorder:
+                self._recorder.folder_going(path, found)
             self._coverage.forget(path)
         else:
             self._expect(call, path, found, events.REMOVED, removing=True)
@@ -319,7 +335,9 @@ class FileCalls:
         if not is_shareable:
             raise failure(errno.EXDEV)
         is_indirect = self._add_entry(call, target)
-        if lstat(target) or not lstat(source) or (not is_indirect and self.is_direct(source)):
+        if found := lstat(source):
+            self.hard_links.add(found.st_ino, source, target)
+        if lstat(target) or not found or (not is_indirect and self.is_direct(source)):
             return None
         self.check(call, source, "append")
         with pinned(source) as (old_parent, old_name), pinned(target) as (parent, new_name):
@@ -336,6 +354,8 @@ class FileCalls:
         found, replaced = lstat(source), lstat(target)
         flags &= 0xFFFFFFFF
         if not found or (replaced and (flags & _NO_REPLACE or os.path.samestat(found, replaced))):
+            return None
+        if not flags & _EXCHANGE and cannot_move(source, found, target, replaced):
             return None
         if self._access.holds_hidden(source) or self._access.holds_hidden(target):
             raise refusal(source)
@@ -364,7 +384,7 @@ class FileCalls:
         return 0
 
     def _alter(
-        self, call: Call, folder: int, address: int, flags: int = 0, is_mode: bool = False
+        self, call: Call, folder: int, address: int, flags: int = 0, mode: int | None = None
     ) -> Answer:
         """A change of mode, owner, times or attributes, none of which Landlock covers."""
         name = call.string(address) if address else ""
@@ -376,9 +396,21 @@ class FileCalls:
         if found is None or (found.st_uid != os.getuid() and not os.access(path, os.W_OK)):
             return None
         self.check(call, path, "metadata")
-        if is_mode and stat.S_ISREG(found.st_mode):
-            self._expect(call, path, found, events.ALTERED, destroys=False)
+        if mode is None or self._recorder is None:
+            return None
+        if stat.S_ISREG(found.st_mode):
+            self._expect_write(call, path, found, events.ALTERED, destroys=False)
+        elif stat.S_ISDIR(found.st_mode) and found.st_uid == os.getuid():
+            self._recorder.folder_mode_set(path, found, mode & 0o7777)
         return None
+
+    def _expect_write(
+        self, call: Call, path: str, found: os.stat_result | None, event: int, destroys: bool = True
+    ) -> None:
+        self._expect(call, path, found, event, destroys=destroys)
+        if self._recorder and found and found.st_nlink > 1:
+            for other, same in self.hard_links.others(path, found):
+                self._expect(call, other, same, event, destroys=destroys)
 
     def _expect(
         self, call: Call, path: str, found: os.stat_result | None, event: int, **how: bool

@@ -7,7 +7,10 @@ as one move, which costs nothing and is undone by moving it back.
 import os
 import stat
 from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import partial
 
+from prime_lsp.supervision.access import is_within
 from prime_lsp.supervision.coverage import Coverage
 from prime_lsp.supervision.file_status import is_file, lstat
 from prime_lsp.supervision.recorder import MOVED_IN, MOVED_OUT, UNSEEN, Recorder
@@ -21,7 +24,7 @@ class Moves:
         self._coverage = coverage
 
     def expect(self, thread: int, source: str, target: str) -> Callable[[], None] | None:
-        """For one move, gives what the supervisor must call after it has made that move itself."""
+        """If the supervisor must make the move itself, gives what it is to call afterwards."""
         recorder, found, replaced = self._recorder, lstat(source), lstat(target)
         if found is None or not self._matters(source, target, found, replaced):
             return None
@@ -30,12 +33,14 @@ class Moves:
             return recorder.moving(thread, source, target, found)
         into, out = (UNSEEN, UNSEEN) if stat.S_ISDIR(found.st_mode) else (MOVED_IN, MOVED_OUT)
         for name, each in files:
-            for folder in _folders_of(target, name):
-                recorder.folder_made(folder)
-            recorder.expect(target + name, replaced, thread, into, removing=True)
+            for folder in _folders_of(name):
+                recorder.folder_made(target + folder)
+                recorder.folder_going(source + folder, os.lstat(source + folder))
+            recorder.expect(target + name, lstat(target + name), thread, into, removing=True)
             recorder.expect(source + name, each, thread, out, destroys=False)
             recorder.carry_over(source + name, target + name)
-        return None
+        moved = partial(recorder.folder_moved, thread, source, target, [name for name, _ in files])
+        return moved if stat.S_ISDIR(found.st_mode) else None
 
     def expect_exchange(self, thread: int, first: str, second: str) -> None:
         for top, other in ((first, second), (second, first)):
@@ -70,6 +75,19 @@ class Moves:
         return files
 
 
+def cannot_move(
+    source: str, found: os.stat_result, target: str, replaced: os.stat_result | None
+) -> bool:
+    """Whether the system is sure to refuse the rename, so that there is nothing to ask or save."""
+    is_folder = stat.S_ISDIR(found.st_mode)
+    if is_within(target, source) or (replaced and is_folder != stat.S_ISDIR(replaced.st_mode)):
+        return True
+    if replaced and is_folder:
+        with suppress(OSError), os.scandir(target) as entries:
+            return any(entries)
+    return False
+
+
 def _files_in(top: str, name: str = "") -> Iterator[tuple[str, os.stat_result]]:
     """Each file at or below `top`, with the rest of its path."""
     found = lstat(top + name)
@@ -81,7 +99,7 @@ def _files_in(top: str, name: str = "") -> Iterator[tuple[str, os.stat_result]]:
                 yield from _files_in(top, f"{name}/{entry.name}")
 
 
-def _folders_of(top: str, name: str) -> Iterator[str]:
+def _folders_of(name: str) -> Iterator[str]:
     while name:
         name = name.rpartition("/")[0]
-        yield top + name
+        yield name

@@ -16,8 +16,9 @@ from dataclasses import dataclass, field
 
 from inotify_simple import INotify, flags
 
+from prime_lsp.supervision.access import is_within
 from prime_lsp.supervision.coverage import MARKERS, Coverage
-from prime_lsp.supervision.file_status import has_writer, is_file, lstat
+from prime_lsp.supervision.file_status import has_writer, is_file, is_real_folder, lstat
 from prime_lsp.supervision.saving import SMALL, Saver
 from prime_lsp.supervision.seccomp import call_names
 from prime_lsp.supervision.spool import Saved, Spool, Step
@@ -86,8 +87,8 @@ class Recorder:
         self._steps: list[Step] = []
         self._reflogs: dict[str, int] = {}
         self._new_folders: set[str] = set()
+        self._gone_folders: dict[str, int] = {}
         self._watches: dict[int, str] = {}
-        self._watched: dict[str, int] = {}
         self._publish_at: float | None = None
         self._sweep_at: float | None = None
         self._sweep_seconds = _SETTLE_SECONDS
@@ -112,10 +113,14 @@ class Recorder:
         """A call is about to change this path, and will cause `event`. It may have to be asked."""
         found = found if found and is_file(found) else None
         entry = self._open.get(path)
+        if removing and entry and entry.before and not entry.before.blob and not entry.awaited:
+            self._finish(path, entry)  # What could not be copied can now be kept by a link.
+            entry = None
         if entry is None:
+            is_covered = path in self._copies or self._coverage.covers(path, found)
             if path.rpartition("/")[2] in MARKERS:
                 self._coverage.forget()
-            if not self._coverage.covers(path, found):
+            if not is_covered:
                 return
             entry = self._begin(path, found, removing)
         elif entry.is_shared:
@@ -157,6 +162,7 @@ class Recorder:
         self.expect(target, lstat(target), thread, UNSEEN, removing=True)
 
         def moved() -> None:
+            self._unwatch_below(source)
             if (replaced := self._open.pop(target, None)) and replaced.before:
                 self._add(self._step(target, replaced, None))
             saved = Saved.of(found)
@@ -165,14 +171,39 @@ class Recorder:
 
         return moved
 
+    def folder_moved(self, thread: int, source: str, target: str, names: list[str]) -> None:
+        """The supervisor has moved these files with their folder, so no event names them."""
+        self._unwatch_below(source)
+        self.returned(thread)
+        for name in names:
+            if entry := self._open.get(source + name):
+                self._finish(source + name, entry)
+            if (entry := self._open.get(target + name)) and entry.awaited:
+                self._watch((target + name).rpartition("/")[0])
+            elif entry:
+                self._finish(target + name, entry)
+
+    def folder_going(self, path: str, found: os.stat_result) -> None:
+        """Note its mode, for the undo that makes it again."""
+        if path not in self._new_folders and self._coverage.covers(f"{path}/file", None):
+            self._gone_folders[path] = found.st_mode
+            self._publish_soon()
+
+    def folder_mode_set(self, path: str, found: os.stat_result, mode: int) -> None:
+        """The caller owns the folder, so its call will succeed."""
+        if path not in self._new_folders and self._coverage.covers(f"{path}/file", None):
+            before = Saved(found.st_mode, 0, 1, found.st_ino)
+            after = before._replace(mode=stat.S_IFDIR | stat.S_IMODE(mode))
+            self._add(self._step(path, _Open(before, None), after))
+
     def folder_made(self, path: str) -> None:
         self._new_folders.add(path)
 
     def reflog_opened(self, path: str, found: os.stat_result | None) -> None:
         if found and (self._open or self._steps or self._is_dirty):
             self._reflogs.setdefault(path, found.st_size)
-            self._note_activity()
-            self._publish_at = time.monotonic() + _PUBLISH_SECONDS
+            self._publish_at = None  # Not before git has written its line.
+            self._publish_soon()
 
     def returned(self, thread: int) -> None:
         """The thread's last call is over. If it caused no event, it failed."""
@@ -265,8 +296,7 @@ class Recorder:
 
     def _finish(self, path: str, entry: _Open) -> Saved | None:
         """Record the step, and give the file's present version."""
-        found = lstat(path)
-        found = found if found and is_file(found) else None
+        found = _file_at(path)
         before = entry.before
         after: Saved | None
         if before and found and _is_unchanged(entry, before, found):
@@ -278,7 +308,9 @@ class Recorder:
             after = self._saver.new(path, found, before, entry.is_whole) if found else None
             self.read_events()
             if before or after:
-                self._add(self._step(path, entry, after))
+                is_other = found is not None and found.st_ino != (before and before.inode)
+                is_linked = bool(is_other and found and found.st_nlink > 1)
+                self._add(self._step(path, entry, after)._replace(is_new_link=is_linked))
         self._copies[path] += 1 + (found.st_size * _FREE_COPIES // SMALL if found else 0)
         del self._open[path]
         self._due.pop(path, None)
@@ -286,7 +318,7 @@ class Recorder:
 
     def _restart(self, path: str, entry: _Open) -> _Open:
         """Record the step so far, and go on from there."""
-        found, before = lstat(path), entry.before
+        found, before = _file_at(path), entry.before
         if entry.is_linked and before and found and found.st_ino == before.inode:
             return entry  # Its removal has yet to happen.
         after = self._finish(path, entry)
@@ -312,6 +344,9 @@ class Recorder:
 
     def _add(self, step: Step) -> None:
         self._steps.append(step)
+        self._publish_soon()
+
+    def _publish_soon(self) -> None:
         self._note_dirty()
         if self._publish_at is None:
             self._publish_at = time.monotonic() + _PUBLISH_SECONDS
@@ -319,23 +354,26 @@ class Recorder:
 
     def _publish(self) -> None:
         self._publish_at = None
-        if not (self._steps or self._reflogs):
+        if not (self._steps or self._reflogs or self._gone_folders):
             return
         # The first files of a new environment come before its marker.
         self._coverage.forget()
-        steps = []
+        steps, generated = [], set()
         for step in sorted(self._steps, key=lambda step: step.time_ns):
-            if step.before or self._coverage.covers(step.path, None):
+            if not (step.before or self._coverage.covers(step.path, None)):
+                generated.add(step.path)
+                self._copies.pop(step.path, None)
+            if step.path not in generated:
                 steps.append(step)
-            elif step.after:
-                self._spool.remove(step.after.blob)
         self._steps = steps
         try:
-            self._spool.publish({"steps": steps, "reflogs": self._reflogs})
+            self._spool.publish(
+                {"steps": steps, "reflogs": self._reflogs, "folders": self._gone_folders}
+            )
         except OSError:
             self._publish_at = time.monotonic() + _LONGEST_SWEEP_SECONDS
             return
-        self._steps, self._reflogs = [], {}
+        self._steps, self._reflogs, self._gone_folders = [], {}, {}
         begun = (
             self._step(p, e, None) for p, e in self._open.items() if e.before and e.before.blob
         )
@@ -377,24 +415,38 @@ class Recorder:
         """Without a watch, a write is noticed by the next sweep or flush."""
         with suppress(OSError):
             self.inotify = self.inotify or INotify(nonblocking=True)
-            watch = self.inotify.add_watch(folder, _WATCHED)
-            self._watches[watch], self._watched[folder] = folder, watch
+            self._watches[self.inotify.add_watch(folder, _WATCHED)] = folder
+
+    def _unwatch_below(self, top: str) -> None:
+        """A watch follows a folder that is moved, and would report its files by their old names."""
+        for watch, folder in list(self._watches.items()):
+            if is_within(folder, top):
+                self._drop_watch(watch)
+
+    def _drop_watch(self, watch: int) -> None:
+        del self._watches[watch]
+        with suppress(OSError):
+            assert self.inotify
+            self.inotify.rm_watch(watch)
 
     def _unwatch(self, close: bool) -> None:
         """A user has few inotify instances and watches, so none is kept that is not needed."""
         if self.inotify is None:
             return
         needed = {path.rpartition("/")[0] for path in self._open}
-        for folder in self._watched.keys() - needed:
-            watch = self._watched.pop(folder)
-            if self._watches.get(watch) == folder:
-                del self._watches[watch]
-                with suppress(OSError):
-                    self.inotify.rm_watch(watch)
+        for watch, folder in list(self._watches.items()):
+            if folder not in needed:
+                self._drop_watch(watch)
         if close and not needed:
             self.inotify.close()
             self.inotify = None
             self._watches.clear()
+
+
+def _file_at(path: str) -> os.stat_result | None:
+    """None too if a link has taken the place of its folder, and leads to some other file."""
+    found = lstat(path)
+    return found if found and is_file(found) and is_real_folder(os.path.dirname(path)) else None
 
 
 def _stamp(found: os.stat_result) -> tuple[int, int] | None:

@@ -15,7 +15,7 @@ Effect = Literal["create", "mkdir", "append", "overwrite", "replace", "remove", 
 _FOLDER = re.compile(r"/\.(git|hg|jj|svn)(?=/|$)", re.IGNORECASE)
 _MANAGERS = re.compile(r"git(-.*)?|jj|c?hg|svn|cargo")
 _PART = r"(?:(?:modules/.+|worktrees/[^/]+)/)?"
-_HOOK = re.compile(_PART + r"hooks(/.*)?(?<!\.sample)", re.IGNORECASE)
+_HOOK = re.compile(_PART + r"hooks(/(?!.*\.sample(\.\w{6})?$).*)?", re.IGNORECASE)
 _CONFIG = re.compile(_PART + r"(config|config\.worktree|commondir|hgrc)", re.IGNORECASE)
 _HISTORY = re.compile(_PART + r"(objects/.*|refs/.*|logs/.*|packed-refs|HEAD|index)")
 _HOOK_NAMES = {

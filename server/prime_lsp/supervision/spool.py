@@ -53,6 +53,7 @@ class Step(NamedTuple):
     """Another program wrote the file at the same time."""
     old_path: str | None = None
     """For a move that saved no bytes."""
+    is_new_link: bool = False
 
     @classmethod
     def parse(cls, row: list[Any]) -> "Step":

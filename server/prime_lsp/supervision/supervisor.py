@@ -61,7 +61,7 @@ class Supervisor:
             spool = Spool(recording["spool"])
             saver = Saver(spool, self._require, **recording["saver"])
             self.recorder = Recorder(coverage, spool, saver, send)
-        files = FileCalls(
+        self._files = files = FileCalls(
             *(access, landlock, settings["root_id"], coverage, Repositories(access, env)),
             *(self.recorder, self._require, self._note_secrets_file),
         )
@@ -83,6 +83,7 @@ class Supervisor:
         match message:
             case ["cell", entry_id]:
                 self._forget_answers()
+                self._files.hard_links.reset()
                 if self.recorder:
                     self.recorder.begin_cell(entry_id)
             case ["over"]:

@@ -163,12 +163,11 @@ def _equip(
         attachments.before_cell,
         collector.before_cell,
         goals.before_cell,
-        files.before_cell,
         changes.before_cell,  # Last, so that what the user does while approving is not captured.
     ]
     hooks.after_cell += [
-        files.restore_secrets,  # First, so that it is part of the cell's change.
-        changes.after_cell,  # Next, so that capture covers the cell and no more.
+        changes.after_cell,  # First, so that capture covers the cell and no more.
+        files.restore_secrets,  # In the files that `changes` has found.
         access.after_cell,
         refiner.after_cell,
         harness.after_cell,

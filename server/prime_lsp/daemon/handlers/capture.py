@@ -8,6 +8,7 @@ from pathlib import Path
 
 import anyio
 from anyio.abc import TaskGroup
+from anyio.to_thread import run_sync
 
 from prime_lsp.daemon.caller import Caller
 from prime_lsp.daemon.session_index import SessionIndex
@@ -26,11 +27,14 @@ from prime_lsp.protocol.internal.capture import (
 )
 from prime_lsp.protocol.public.agents import AgentInfo
 from prime_lsp.protocol.public.events import ChangedEvent
+from prime_lsp.protocol.stored.changes import Delta
 from prime_lsp.settings.config import ChangesSettings
 from prime_lsp.settings.errors import SettingsError
 from prime_lsp.settings.loading import load_config
 from prime_lsp.settings.paths import Paths, project_root
-from prime_lsp.text.decoding import valid_unicode
+from prime_lsp.settings.secrets import PLACEHOLDER
+from prime_lsp.text.decoding import is_utf8, valid_unicode
+from prime_lsp.text.style import plain
 from prime_lsp.workspace.capture.capture import Capture
 from prime_lsp.workspace.capture.reads import Reads
 from prime_lsp.workspace.capture.supervised import Supervised
@@ -44,6 +48,7 @@ from prime_lsp.workspace.review.reviewer import Reviewer
 
 _ANNOUNCE_SECONDS = 0.05
 _FULL_DISK_SECONDS = 0.25
+_LARGEST_SETTINGS_BYTES = 2**20
 
 logger = logging.getLogger(__name__)
 
@@ -164,7 +169,20 @@ class CaptureService:
         await self._logs.load(session_id)
         changes = self._logs[session_id].changes.values()
         new = (c for c in changes if c.entry_id == entry_id or c.timestamp > since)
-        return Captured(deltas=[delta for c in new for delta in c.deltas], problems=problems)
+        deltas = [delta for change in new for delta in change.deltas]
+        redacted = await run_sync(self._redacted, deltas) if deltas else {}
+        return Captured(deltas=deltas, problems=problems, redacted=redacted)
+
+    def _redacted(self, deltas: list[Delta]) -> dict[str, str]:
+        store, mark, found = self.workspaces.store, PLACEHOLDER.encode(), {}
+        for delta in reversed(deltas):
+            before, after = delta.before, delta.after
+            if before and after and not delta.doubt and after.size <= _LARGEST_SETTINGS_BYTES:
+                count = (store.get(after.digest) or b"").count(mark)
+                old = store.get(before.digest) if count and not before.mtime_ns else None
+                if old and is_utf8(old) and old.count(mark) < count:
+                    found[valid_unicode(str(delta.path))] = plain(old.decode())
+        return found
 
     def _root_of(self, session_id: str) -> Path:
         cwd = Path(self._index.get(session_id).cwd)

@@ -14,7 +14,7 @@ _WISHES: dict[Topic, str] = {
     "credentials-write": "to change {}, among your credentials",
     "history": "to destroy the history in {}, which cannot be undone",
     "hooks": "to write {}, so that git runs a program later, outside the sandbox",
-    "large": "to overwrite or remove {}, which is too large to save and could not be restored",
+    "large": "to be able to overwrite or remove {}, which is too large to save for an undo",
     "socket": "to use the socket {}, whose program acts outside the sandbox",
     "host": "to connect to {}",
     "harness": "to change the {} harness, which agents with other rights follow",

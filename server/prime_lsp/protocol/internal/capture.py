@@ -38,6 +38,8 @@ class Captured(Model):
     """What capture does not cover, a sentence each."""
     problems: list[str] = Field(default_factory=list)
     """What editors could not take in."""
+    redacted: dict[str, str] = Field(default_factory=dict)
+    """By path, the former text of each file that has gained the placeholder for a secret."""
 
 
 class Token(Model):

@@ -62,6 +62,8 @@ class Delta(Model):
     """Other sessions that may have made it."""
     ignored: bool = False
     """git ignores it, and a program changed it. It is reviewed whole."""
+    new_link: bool = False
+    """It became a hard link to another file, which an undo must not write through."""
 
     @property
     def path(self) -> Path:
@@ -91,6 +93,8 @@ class Changed(Model):
     """The workspace."""
     head: str | None = None
     """Where git's HEAD was before the cell moved it by other means than a commit."""
+    folders: dict[str, int] = Field(default_factory=dict)
+    """By URI, the modes of the folders that it removed."""
     deltas: list[Delta] = Field(default_factory=list)
 
 

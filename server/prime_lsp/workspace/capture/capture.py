@@ -18,7 +18,7 @@ from anyio.to_thread import run_sync
 from prime_lsp.protocol.errors import PrimeError
 from prime_lsp.protocol.internal.capture import CellParams
 from prime_lsp.protocol.stored.changes import Changed, Delta, Version
-from prime_lsp.supervision.file_status import born_at, lstat
+from prime_lsp.supervision.file_status import born_at, is_real_folder, lstat
 from prime_lsp.workspace.capture.attribution import Suspect, attribute
 from prime_lsp.workspace.capture.drafts import Draft
 from prime_lsp.workspace.capture.file_index import Transition
@@ -371,7 +371,7 @@ class Capture:
             before=before,
             after=after,
             new_folders=0 if before else sum(str(up) in new_folders for up in path.parents),
-            gone_folders=0 if after else sum(not os.path.isdir(up) for up in path.parents),
+            gone_folders=0 if after else sum(not is_real_folder(up) for up in path.parents),
             doubt=verdict.doubt,
             ignored=workspace.file_index.is_ignored(seen.path),
             rivals=list(verdict.rivals),

@@ -2,6 +2,7 @@
 
 import time
 from collections import Counter
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -49,12 +50,18 @@ class Draft:
         sighting = _Sighting(time.monotonic(), delta.before, delta.after)
         earlier, sightings = self._take_sightings(delta.uri), []
         last = self._latest.pop(delta.uri, None)
-        if last and last.after == delta.before:
+        # The version in between may be the only one of a large file that the store has.
+        is_large = last and all(v and v.mtime_ns for v in (last.before, last.after))
+        is_mode_only = (
+            last and last.before and last.after and last.before.digest == last.after.digest
+        )
+        if last and last.after == delta.before and (is_mode_only or not is_large):
             if last.before == delta.after and (delta.after is None or delta.after.digest):
                 del self._deltas[last.id]
                 return
             if (last.doubt, last.rivals) == (delta.doubt, delta.rivals):
                 del self._deltas[last.id]
+                delta.new_link |= last.new_link
                 delta.before, delta.new_folders, sightings = last.before, last.new_folders, earlier
         self._deltas[delta.id] = self._latest[delta.uri] = delta
         self._sightings[delta.uri] = [*sightings, sighting] if was_watched else sightings
@@ -87,6 +94,9 @@ class Draft:
         for delta in list(self._deltas.values()):
             if delta.id in self._unproven:
                 self._alter(delta, doubt=reason)
+
+    def note_folders(self, modes: dict[str, int]) -> None:
+        self._change.folders = modes | self._change.folders
 
     def note_head(self, was_at: str) -> None:
         self._change.head = self._change.head or was_at
@@ -133,7 +143,13 @@ class Draft:
 
     def _join_renames(self) -> None:
         steps = Counter(delta.uri for delta in self._deltas.values())
-        single = [delta for delta in self._latest.values() if steps[delta.uri] == 1]
+        # Where a file or a link has taken a folder's place, or the reverse, the order matters.
+        folders = {folder for uri in steps for folder in _folders_of(uri)}
+        single = [
+            delta
+            for uri, delta in self._latest.items()
+            if steps[uri] == 1 and uri not in folders and steps.keys().isdisjoint(_folders_of(uri))
+        ]
         deleted = {
             (delta.before.digest, delta.before.mode): delta
             for delta in single
@@ -142,13 +158,13 @@ class Draft:
         for new in single:
             if new.before is None and new.after and new.after.digest:
                 old = deleted.pop((new.after.digest, new.after.mode), None)
-                if old and _can_be_one_move(old, new):
+                if old and (old.doubt, old.rivals) == (new.doubt, new.rivals):
                     self._alter(
                         new, old_uri=old.uri, before=old.before, gone_folders=old.gone_folders
                     )
                     del self._deltas[old.id]
 
 
-def _can_be_one_move(old: Delta, new: Delta) -> bool:
-    nested = new.uri.startswith(old.uri + "/") or old.uri.startswith(new.uri + "/")
-    return not nested and (old.doubt, old.rivals) == (new.doubt, new.rivals)
+def _folders_of(uri: str) -> Iterator[str]:
+    while uri := uri.rpartition("/")[0]:
+        yield uri

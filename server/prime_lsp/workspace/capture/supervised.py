@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 import shutil
+import stat
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
@@ -19,7 +20,7 @@ from prime_lsp.protocol.base import timestamp
 from prime_lsp.protocol.stored.changes import Delta, Version
 from prime_lsp.settings.config import ChangesSettings
 from prime_lsp.settings.paths import Paths
-from prime_lsp.supervision.file_status import is_file, lstat
+from prime_lsp.supervision.file_status import is_file, is_real_folder, lstat
 from prime_lsp.supervision.spool import Saved, Step, has_ended
 from prime_lsp.workspace.capture.capture import Capture
 from prime_lsp.workspace.capture.workspaces import MEGABYTE
@@ -42,6 +43,7 @@ class _Batch:
     deltas: list[tuple[str, Delta]] = field(default_factory=list)
     """Each with its cell."""
     head: str | None = None
+    folders: dict[str, int] = field(default_factory=dict)
 
 
 class Supervised:
@@ -125,6 +127,7 @@ class Supervised:
             draft.add(delta, is_proven=True)
             self.steps += 1
         if draft := draft or self._capture.unfinished(session_id):
+            draft.note_folders(batch.folders)
             if batch.head:
                 draft.note_head(batch.head)
             self._capture.keep(session_id, draft.so_far())
@@ -145,6 +148,7 @@ class Supervised:
             else:
                 content = json.loads(record.read_bytes())
                 rows, reflogs = content["steps"], content["reflogs"]
+                batch.folders = {Path(p).as_uri(): mode for p, mode in content["folders"].items()}
         steps = list(map(Step.parse, rows))
         if is_unfinished:
             # A blob is removed once its file turns out to be unchanged.
@@ -158,6 +162,7 @@ class Supervised:
             if before == after and not step.old_path:
                 continue
             path = Path(step.path)
+            is_folder = after is not None and stat.S_ISDIR(after.mode)
             left = Path(step.old_path) if step.old_path else None if after else path
             delta = Delta(
                 id=step.id,
@@ -167,9 +172,10 @@ class Supervised:
                 before=before,
                 after=after,
                 new_folders=step.new_folders,
-                gone_folders=sum(not os.path.isdir(up) for up in left.parents) if left else 0,
+                new_link=step.is_new_link,
+                gone_folders=sum(not is_real_folder(up) for up in left.parents) if left else 0,
                 doubt=_UNFINISHED if is_unfinished else _SHARED if step.is_shared else None,
-                ignored=not step.old_path and is_ignored(path),
+                ignored=not step.old_path and is_ignored(path / "file" if is_folder else path),
             )
             batch.deltas.append((step.entry_id, delta))
         batch.head = next(filter(None, (moved_from(*pair) for pair in reflogs.items())), None)

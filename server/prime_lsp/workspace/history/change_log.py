@@ -63,9 +63,12 @@ class ChangeLog:
             self.changes[change.id] = change
         earlier = {delta.id: delta for delta in held.deltas} if held else {}
         new = [delta for delta in change.deltas if earlier.pop(delta.id, None) is not delta]
-        is_news = bool(new or earlier or (held and held.head != change.head))
+        is_news = bool(
+            new or earlier or (held and (held.head, held.folders) != (change.head, change.folders))
+        )
         if is_news:
-            step = change.model_copy(update={"deltas": new})
+            folders = dict(change.folders.items() - (held.folders.items() if held else ()))
+            step = change.model_copy(update={"deltas": new, "folders": folders})
             self._unwritten.append(_Line(change=step, dropped=list(earlier)).encode())
         return is_news
 
@@ -102,6 +105,9 @@ class ChangeLog:
         deltas: defaultdict[str, dict[str, Delta]] = defaultdict(dict)
         for line in lines:
             if change := line.change:
+                if earlier := self.changes.get(change.id):
+                    earlier.folders |= change.folders
+                    change.folders = earlier.folders
                 self.changes[change.id] = change
                 deltas[change.id] |= {delta.id: delta for delta in change.deltas}
                 for delta_id in line.dropped:

@@ -131,6 +131,7 @@ class Reviewer:
 
     async def carry_out(self, root_id: str, review: Intent, flips: Sequence[Flip]) -> None:
         """File by file: journal the write, make it, and record it. Call `finish` afterwards."""
+        await self.restorer.separate_links(flips)
         for run in runs_of(flips):
             await self.restorer.run(run, partial(self._intend, root_id, review, run))
             self.record(run, review.timestamp)

@@ -11,6 +11,7 @@ from anyio.to_thread import run_sync
 
 from prime_lsp.protocol.errors import PrimeError
 from prime_lsp.protocol.stored.changes import Version, file_of
+from prime_lsp.settings.atomic import write_atomically
 from prime_lsp.settings.umask import make_user_folder
 from prime_lsp.supervision.file_status import has_writer, lstat
 from prime_lsp.text.decoding import BOM, decode, encode, mixes_encodings, valid_unicode
@@ -20,6 +21,7 @@ from prime_lsp.workspace.editing.files import Author, Files
 from prime_lsp.workspace.history.store import Store
 from prime_lsp.workspace.review.plans import Flip
 
+_NOT_KEPT = "that version was too large to keep, or is no longer in the store"
 _EDITED = "it has been changed since"
 
 
@@ -39,14 +41,33 @@ class Restorer:
 
     async def run(self, run: list[Flip], before_write: Callable[[], None]) -> None:
         """Make one of `runs_of`. `before_write` is called when it is known which parts are done."""
+        change, paths = run[0].item.change, run[0].item.delta.paths
+        missing = [
+            up for path in paths for up in path.parents if change.folders and not up.exists()
+        ]
         try:
             await self._run(run, before_write)
+            for folder in filter(Path.exists, missing):
+                if mode := change.folders.get(folder.as_uri()):
+                    folder.chmod(stat.S_IMODE(mode) | stat.S_IRWXU)
         except _AllOverlapped:
             return
         except (PrimeError, OSError) as error:
             for flip in run:
                 flip.refused = dict.fromkeys(flip.chosen, reason_for(error))
                 flip.lines = {}
+
+    async def separate_links(self, flips: Sequence[Flip]) -> None:
+        """Give each file that the agent made a hard link its own copy, before any is written."""
+        for flip in (flip for flip in flips if flip.item.delta.new_link and not flip.apply):
+            path, version = flip.item.path, flip.item.delta.after
+            found = lstat(path)
+            is_linked = found and stat.S_ISREG(found.st_mode) and found.st_nlink > 1
+            if found and is_linked and version and not version.mtime_ns:
+                with suppress(PrimeError, OSError):
+                    check_route(path, link_expected=False)
+                    async with self._capture.own_write(path):
+                        write_atomically(path, path.read_bytes(), stat.S_IMODE(found.st_mode))
 
     async def check(self, run: list[Flip]) -> None:
         """After a crash: refuse the parts that the files do not show as made. Writes nothing."""
@@ -149,7 +170,8 @@ class Restorer:
             await move(*((old, path) if flip.apply else (path, old)))
             flip.item.is_undone = not flip.apply
         elif flip.parts.whole in flip.chosen:
-            delta, target = run[-1].item.delta, run[-1].versions[1]
+            last = self._furthest(run)
+            delta, target = last.item.delta, last.versions[1]
             await self._replace_whole(path, source, target)
         elif has_hunks:
             written = await self.files.rewrite(path, edit, None, despite_mode=_is_read_only(source))
@@ -161,6 +183,15 @@ class Restorer:
             remove_empty_folders(delta.paths[-1], delta.gone_folders)
         else:
             remove_empty_folders(path, delta.new_folders)
+
+    def _furthest(self, run: list[Flip]) -> Flip:
+        """Of consecutive steps, the last whose result can be had. It refuses the rest."""
+        targets = [flip.versions[1] for flip in run]
+        known = [i for i, v in enumerate(targets) if v is None or self._store.has(v.digest)]
+        index = known[-1] if known else len(run) - 1
+        for flip in run[index + 1 :]:
+            flip.refused = dict.fromkeys(flip.chosen, _NOT_KEPT)
+        return run[index]
 
     def _holds(self, path: Path, version: Version | None) -> bool:
         found = lstat(path)
@@ -181,7 +212,7 @@ class Restorer:
         if not self._holds(path, source):
             raise Refusal(_EDITED)
         if target and not self._store.has(target.digest):
-            raise Refusal("it was too large to keep, or is no longer in the store")
+            raise Refusal(_NOT_KEPT)
         async with self._capture.own_write(path):
             if source and source.mtime_ns and source.digest:
                 self._store.keep_file(str(path), source.digest, expendable=True)
