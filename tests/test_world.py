@@ -15,7 +15,7 @@ pytestmark = pytest.mark.quick
 
 def test_cells_run_as_an_ordinary_user_with_a_home_that_they_cannot_write(warm):
     code = "import os; print(os.getuid()); open(os.path.expanduser('~/.bashrc'), 'w')"
-    [result] = warm.cells(code)
+    [result] = warm.cells(code, interactive=False)
     assert os.getuid() != 0, "Use tests/run, which leaves root."
     assert result.startswith(f"{os.getuid()}\n") and "PermissionError" in result
     assert not warm.user_home.is_relative_to(Path("/tmp").resolve())

@@ -74,7 +74,10 @@ def test_editor_api(warm):
 
 def test_harness(prime):
     prime.model.script(json.dumps({"summary": "Nothing", "edits": []}), purpose="refine")
-    status, slug = run(prime, "harness.md", "import slug; slug.make('Two Words')")
+    # Only that mode writes the example's global entry unasked.
+    status, slug = run(
+        prime, "harness.md", "import slug; slug.make('Two Words')", permissions="full"
+    )
     assert status.startswith("{'pending': True") and slug == "'two-words'"
     left = "sorted(entry.id for entry in rlm.harness.list())"
     assert prime.cells(left) == ["['package_tool', 'reviewer', 'slug']"]

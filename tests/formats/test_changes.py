@@ -97,5 +97,6 @@ def test_a_newer_format_is_refused_and_left_untouched(prime):
         files(prime)
     with pytest.raises(LspError, match=error):
         prime.cells("!touch new", session=prime.session)
-    assert not (prime.project / "new").exists()
     assert records.read_text() == newer
+    records.write_text(newer.replace('{"version":3}', '{"version":2}'))
+    assert files(prime)["new"]["kind"] == "created"

@@ -91,4 +91,6 @@ def test_no_key_reaches_a_kernel_a_log_an_export_an_event_or_an_error(prime, mod
 def test_variable_that_is_passed_through_by_name_reaches_the_kernel(prime):
     prime.env["GROQ_API_KEY"] = EXPORTED
     prime.configure(kernel={"pass_env": ["GROQ_API_KEY"]})
-    assert prime.cells("!printenv GROQ_API_KEY")[0].strip() == EXPORTED
+    [shown] = prime.cells("!printenv GROQ_API_KEY | tee seen.txt")
+    assert (prime.project / "seen.txt").read_text().strip() == EXPORTED
+    assert shown.startswith("[redacted]")

@@ -138,11 +138,6 @@ def test_a_second_edit_in_a_background_tab_finds_the_text_of_the_first(window, m
     assert "second" in notes.read_text(), result
 
 
-@pytest.mark.xfail(
-    strict=True,
-    raises=AssertionError,
-    reason="A shell write is merged when its cell ends, and auto save fails before that",
-)
 @pytest.mark.parametrize("settings", [AUTO_SAVE | {"files.autoSaveDelay": 4000}], ids=["auto save"])
 def test_auto_save_goes_on_when_a_running_cell_writes_under_the_users_typing(
     window, model, prime, notes

@@ -32,12 +32,14 @@ def test_an_uncaught_error_in_the_chat_fails_a_test_that_does_not_expect_it(code
 
 def test_an_error_about_the_extension_in_the_hosts_log_fails_a_test(code, window):
     """Without a context, `activate` throws before it has done anything."""
-    window.api("""() => new Promise((resolve) => {
-        const { extensionPath } = vscode.extensions.getExtension("prime-lsp.prime-lsp");
-        const require = process.getBuiltinModule("module").createRequire(`${extensionPath}/`);
-        setTimeout(require("./dist/extension.js").activate);
-        setTimeout(resolve);
-    })""")
+    # The host's errors reach the browser's console too, some time later.
+    with window.page.expect_console_message(lambda message: "TypeError" in message.text):
+        window.api("""() => new Promise((resolve) => {
+            const { extensionPath } = vscode.extensions.getExtension("prime-lsp.prime-lsp");
+            const require = process.getBuiltinModule("module").createRequire(`${extensionPath}/`);
+            setTimeout(require("./dist/extension.js").activate);
+            setTimeout(resolve);
+        })""")
 
     fails_with(code, window, "Extension host: .*TypeError")
 
