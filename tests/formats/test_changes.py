@@ -61,7 +61,7 @@ def test_changes_open_whole_and_are_undone(warm, version):
         "run.sh": b"true\n",
     }
     assert (warm.project / "run.sh").stat().st_mode & 0o777 == 0o644
-    assert review(warm, "redo")["refused"] == []
+    assert [review(warm, "redo")["refused"] for _ in "12"] == [[], []]
     assert (warm.project / "cart.py").read_text() == CART.format("sum(prices)", 9)
 
 

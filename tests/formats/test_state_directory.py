@@ -75,7 +75,7 @@ def test_the_state_directory_of_0_1_0_opens_whole(prime):
     assert review(prime, "undo")["refused"] == []
     assert cart.read_text() == CART.format(0, 5)
     assert not (prime.project / "test_cart.py").exists()
-    assert review(prime, "redo")["refused"] == []
+    assert [review(prime, "redo")["refused"] for _ in "12"] == [[], []]
     assert cart.read_text() == CART.format("sum(prices)", 9)
     assert (prime.project / "test_cart.py").read_text() == "from cart import total\n"
 

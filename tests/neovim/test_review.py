@@ -71,10 +71,36 @@ def test_hunks_follow_typing_and_undo_keeps_it(nvim):
     nvim.sees("3 changes to review")
     assert nvim.lines()[:6] == ["line_2", "line_3", "mine", "and_more", "line_4", "line_5"]
     nvim.go_to("extra")
-    nvim.keys("A, mine_too<Esc>ghu")
+    nvim.keys("A, mine_too<Esc>:Prime undo file<CR>")
     nvim.sees("✗ ")
-    assert "a.py" in nvim.chat().partition("✗ ")[2]
+    assert "a.py:11" in nvim.chat().partition("✗ ")[2]
     assert "extra, mine_too" in nvim.lines()
+    nvim.go_to("extra, mine_too")
+    nvim.keys("ghu")
+    nvim.sees("1 change to review")
+    nvim.command("Prime redo")
+    nvim.sees("2 changes to review", "extra, mine_too")
+
+
+def test_all_files_are_shown_as_one_diff_whose_hunks_can_be_reviewed(nvim):
+    nvim.command("Prime diff all")
+    nvim.sees("diff a.py", "@@ line 4", " line_4", "-line_5", "+line_five", "diff b.py")
+    nvim.keys("/+new<CR>ghu")
+    nvim.stops_seeing("diff b.py")
+    assert disk(nvim, "b.py") == ["old"]
+    nvim.keys("/+extra<CR><CR>")
+    nvim.until(f"vim.wo.diff and {PLACE} == 'a.py:extra'")
+
+
+def test_a_new_session_lists_the_old_ones_work_and_opens_a_full_folder(nvim):
+    nvim.cells("!mkdir gen\nfor n in range(210): open(f'gen/{n:03}', 'w').write('x')")
+    nvim.command("Prime new")
+    nvim.keys("<Esc>:Prime changes<CR>")
+    nvim.sees("b.py|1| +1 -1 [", "gen|1| 210 files")
+    nvim.keys("G:Prime diff<CR>")
+    nvim.until("#vim.fn.getqflist() >= 204")
+    nvim.command("Prime changes more")
+    nvim.until("#vim.fn.getqflist() == 214")
 
 
 def test_range_and_file_choose_their_hunks(nvim):
@@ -183,3 +209,14 @@ def test_screen_through_chat_review_and_tree(neovim, model):
     nvim.keys("ggr")
     nvim.sees("    return sum(xs) + 1 ", "Enter sends")
     assert "It adds up." not in nvim.screen()
+
+
+def test_a_fix_in_another_repository_starts_a_session_there(nvim, warm, model):
+    (other := warm.project.with_name("other")).mkdir()
+    warm.git("init", "-q", str(other))
+    (other / "c.py").write_text("old\n")
+    model.script(cell("await edit('c.py', 'old', 'new')"), "Fixed.")
+    nvim.command(f"edit {other}/c.py")
+    nvim.command("Prime fix Renew it")
+    nvim.sees("Fixed.")
+    assert (other / "c.py").read_text() == "new\n"

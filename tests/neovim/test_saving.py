@@ -25,10 +25,6 @@ def file(warm):
     return warm.project / "a.py"
 
 
-def known_failure(reason):
-    return pytest.mark.xfail(strict=True, raises=AssertionError, reason=reason)
-
-
 def test_what_the_user_types_is_formatted_and_saved_unasked(nvim, file):
     nvim.keys("Goe=[5,6]<Esc>")
     nvim.has_lines([*TEXT.splitlines(), "e = [5, 6]"])
@@ -55,14 +51,12 @@ def test_shell_write_is_merged_with_what_is_being_typed_and_auto_save_goes_on(nv
     assert file.read_text() == "a = 1 + 0\nb = 2\nc = 3\nd = 40\n"
 
 
-@known_failure("Auto save formats the agent's edit as it arrives, so its next edit misses")
 def test_agent_can_edit_what_it_has_just_written(nvim, file):
     edits = "for n in range(5): await edit('a.py', f'd={n}', f'd={n + 1}')"
     nvim.cells(f"await edit('a.py', 'd = 4', 'd=0')\n{edits}")
     assert file.read_text().replace(" ", "").endswith("d=5\n")
 
 
-@known_failure("A hunk that format on save rewrote counts as edited since, and cannot be undone")
 def test_hunk_is_undone_after_the_formatter_has_rewritten_it(nvim, file):
     nvim.cells("await edit('a.py', 'd = 4', 'd=40')")
     nvim.sees("1 change to review")
@@ -73,7 +67,6 @@ def test_hunk_is_undone_after_the_formatter_has_rewritten_it(nvim, file):
     assert file.read_text() == TEXT.replace("1", "10")
 
 
-@known_failure("A shell write is merged only when its cell ends; until then auto save warns")
 def test_auto_save_goes_on_while_a_cell_that_wrote_the_file_is_running(nvim, warm, file):
     nvim.connect()
     nvim.keys("A0")

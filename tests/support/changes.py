@@ -54,6 +54,20 @@ def files(prime, session=None):
     return {unquote(file["uri"].removeprefix(top)): file for file in listed}
 
 
+def pending(prime, **argument):
+    """Each file that is still to review, by its name in the project."""
+    top = prime.project.as_uri() + "/"
+    argument.setdefault("sessionId", prime.session)
+    listed = prime.client("prime.changes.pending", **argument)["files"]
+    return {unquote(file["uri"].removeprefix(top)): file for file in listed}
+
+
+def sides(prime, name="a.txt", **argument):
+    """The removed and the added lines of each of a file's pending hunks."""
+    hunks = pending(prime, **argument).get(name, {"hunks": []})["hunks"]
+    return [(hunk["removed"], hunk["added"]) for hunk in hunks]
+
+
 @contextmanager
 def full_disk(pids, room=0):
     """These processes can make no file longer than `room` bytes."""

@@ -74,8 +74,9 @@ class Editor(LspClient):
         assert self.server["capabilities"]["positionEncoding"] == encoding
         self.sync()
 
-    def open(self, name):
-        buffer = Buffer(self, self.cwd / name)
+    def open(self, name, restored=None):
+        """`restored` is unsaved text that the editor has kept from its last run."""
+        buffer = Buffer(self, self.cwd / name, restored)
         self.sync()
         return buffer
 
@@ -157,13 +158,14 @@ class Editor(LspClient):
 class Buffer:
     """Offsets are indexes into `text`, which has the file's endings and no BOM."""
 
-    def __init__(self, editor, path):
+    def __init__(self, editor, path, restored=None):
         self.path = path
         self.uri = path.as_uri()
         self.version = 1
         self._editor = editor
         with editor.lock:
             self.text = self._read()
+            self.text = self.text if restored is None else restored
             editor.buffers[self.uri] = self
             self._tell("didOpen", languageId="plaintext", version=1, text=self.text)
 

@@ -2,7 +2,7 @@
 
 import os
 import re
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from urllib.parse import urlencode
 from uuid import uuid4
 
@@ -10,7 +10,7 @@ import httpx
 import psutil
 from playwright.sync_api import expect
 
-from support.waiting import PATIENCE, wait_for
+from support.waiting import PATIENCE, is_alive, wait_for
 
 
 def kill_with_children(parent):
@@ -74,6 +74,27 @@ class Window:
         with self.page.expect_event("load"):
             self.palette("Developer: Reload Window")
         self._probe.close()
+        self._connect(known)
+
+    def wait_for_backup(self):
+        """Unsaved text is copied for the next window a moment after it is typed."""
+        wait_for(
+            lambda: (
+                any(self._logs.parent.glob("Backups/*/*/*"))
+                or any(self._logs.parent.glob("User/Backups/*/*/*"))
+            ),
+            "VS Code's backup",
+        )
+
+    @contextmanager
+    def closed(self):
+        """The user leaves, and comes back to the same folder."""
+        known, url = set(self._sockets.iterdir()), self.page.url
+        self.page.goto("about:blank")
+        wait_for(lambda: not is_alive(self.host.pid), "the extension host to end")
+        self._probe.close()
+        yield
+        self.page.goto(url)
         self._connect(known)
 
     def __enter__(self):

@@ -13,19 +13,19 @@ def test_a_diff_is_undone_redone_and_kept_a_hunk_at_a_time(tui, model, warm):
     model.script(cell(f"# Edit\nopen('notes.txt', 'w').write({both!r})"), "Edited.", "Will do.")
     tui.run("Edit it", "Edited.", "± 1 file to review")
     tui.press("C-r")
-    tui.see("2 to review", "▌  - line 2\n", "▌  + top [b]␛[2J", "+ bottom")
+    tui.see("1 file to review", "▌    line 1\n", "▌  - line 2\n", "▌  + top [b]␛[2J", "+ bottom")
     tui.press("Down", "u")
-    tui.see("1 to review", "line 26 · undone")
+    tui.see("Undone: notes.txt.", without=["@@ line 26"])
     assert file.read_text() == top
     tui.press("r")
-    tui.see("@@ line 26", without=["undone"])
+    tui.see("@@ line 26")
     assert file.read_text() == both
-    tui.press("Up", "k")
-    tui.see("line 3 · kept")
-    tui.press("Down", "c")
+    tui.press("k")
+    tui.see("▌  + bottom", without=["@@ line 3"])
+    tui.press("c")
     tui.run("Too terse", "Sent to Edit it.")
     tui.type("\x1b[117;2;85u")  # A capital U, from a terminal with kitty's keyboard protocol.
-    tui.see("nothing to review", "line 26 · undone")
+    tui.see("nothing to review")
     assert file.read_text() == top
     tui.press("q")
     tui.see("Too terse", "Will do.", without=["to review"])
@@ -37,13 +37,24 @@ def test_the_cursor_keeps_its_place_as_changes_are_reviewed_and_arrive(tui, mode
     tui.run("Write", "Written.", "± 3 files to review")
     session = model.requests[0].session_id
     tui.press("C-r")
-    tui.see("3 to review", "▌  + aaa")
-    tui.press("k", "Down", "Down")
-    tui.see("2 to review", "▌  + bbb")
+    tui.see("3 files to review", "▌  + aaa")
+    tui.press("k")
+    tui.see("2 files to review", "▌  + bbb")
     warm.cells(write("0"), session=session)
-    tui.see("3 to review", "▌  + bbb")
-    tui.press("Up", "u", "Down", "Down")
-    tui.see("2 to review", "b  created · undone", "▌c  created")
+    tui.see("3 files to review", "▌  + bbb")
+    tui.press("Up", "u")
+    tui.see("2 files to review", "▌  + ccc")
+
+
+def test_another_sessions_work_is_shown_under_its_name_and_a_full_folder_opens(tui, warm):
+    warm.cells("!mkdir gen\nfor n in range(250): open(f'gen/{n:03}', 'w').write('x')")
+    tui.see("± 250 files to review")
+    tui.press("C-r")
+    tui.see("Run the cells.", "▌gen/  250 files")
+    tui.press("Enter")
+    tui.see("Changes in gen", "gen/000  created")
+    tui.press("n")
+    tui.see("gen/200  created", without=["gen/000"])
 
 
 def test_the_tree_forks_labels_and_goes_back_with_the_files(tui, model, warm):

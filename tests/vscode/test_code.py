@@ -127,3 +127,22 @@ def test_an_error_that_an_edit_brings_in_is_added_to_the_result(window, model, b
     result = model.requests[-1].last
     assert "colon expected" in result
     assert "property value expected" not in result
+
+
+def test_a_rewrite_goes_to_the_parent_of_a_child_that_works_apart(window, model, prime):
+    (prime.project / "a.py").write_text("old = 1\n")
+    model.script("Apart.", when="[child]")
+    model.script(cell("await (await rlm('[child]', name='helper', isolate=True)).result()"))
+    model.respond("Done.")
+    window.ask("Delegate.")
+    parent = model.requests[0].session_id
+    [child] = prime.client("prime.agents", parentId=parent)["agents"]
+    window.command("primeLsp.openAgent", child["sessionId"])
+    window.expect_reply("Apart.")
+    window.open("a.py")
+
+    window.palette("Prime: Rewrite Selection")
+    window.answer("Rewrite the selection", "Renew it.")
+
+    asked = wait_for(lambda: [r for r in model.requests if "Renew it." in r.last], "the prompt")
+    assert asked[0].session_id == parent

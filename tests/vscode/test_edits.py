@@ -121,11 +121,6 @@ def test_the_users_save_sets_off_save_actions_and_an_edit_does_not(window, model
     assert notes.read_text() == ("new\nb = 1\n" if settings == FORMAT_ON_SAVE else "new\nb=1\n")
 
 
-@pytest.mark.xfail(
-    strict=True,
-    raises=AssertionError,
-    reason="An edit in a background tab is saved with save actions, so the next edit misses",
-)
 @with_save_actions
 def test_a_second_edit_in_a_background_tab_finds_the_text_of_the_first(window, model, prime, notes):
     window.open(notes.name)
@@ -270,3 +265,18 @@ def test_a_merged_worktree_arrives_as_an_lsp_edit(window, model, notes, requests
     assert window.text(notes.name) == notes.read_text() == "mine_one\ntwo\nthree\nFOURTH\nfive=5\n"
     wait_for(lambda: "workspace/applyEdit" in requests())
     saves_without_warning(window, notes)
+
+
+def test_unsaved_text_that_comes_back_with_its_window_gets_the_agents_edit(window, prime, notes):
+    before = notes.read_text()
+    window.type_into(notes.name, "mine_")
+    window.wait_for_backup()
+
+    with window.closed():
+        prime.cells(f"await edit({notes.name!r}, 'four', 'FOURTH')")
+
+    wanted = "mine_" + before.replace("four", "FOURTH")
+    window.wait_for_text(notes.name, wanted)
+    expect(window.row("Changes", notes.name)).to_be_visible()
+    window.save(notes.name)
+    assert notes.read_text() == wanted

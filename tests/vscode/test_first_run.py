@@ -134,3 +134,10 @@ def test_folders_share_one_server_and_a_linked_folder_is_reviewed_by_its_own_nam
         assert (window.text("front/a.txt"), window.text("back/a.txt")) == ("old\n", "new\n")
         window.lenses("Undo").click()
         window.wait_for_text("back/a.txt", "old\n")
+
+        model.script(cell("await edit('a.txt', 'old', 'newer')"), "Rewritten.")
+        window.open("front/a.txt")
+        window.palette("Prime: Rewrite Selection")
+        window.answer("Rewrite the selection", "Renew it.")
+        window.expect_reply("Rewritten.")
+        window.wait_for_text("front/a.txt", "newer\n")

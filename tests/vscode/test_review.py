@@ -99,7 +99,7 @@ def test_all_changes_are_undone_redone_and_kept(window, changed):
     assert files() == {"list.py": BEFORE, "old.txt": "bygone\n"}
     assert window.text("list.py") == BEFORE
 
-    window.palette("Prime: Redo Undone Changes")
+    window.palette("Prime: Redo the Last Undo")
     expect(window.lenses("Keep")).to_have_count(2)
     window.button("Keep all").click()
 
@@ -108,13 +108,68 @@ def test_all_changes_are_undone_redone_and_kept(window, changed):
     assert files() == {"list.py": AFTER, "new.txt": "fresh\n"}
 
 
-def test_undoing_a_hunk_that_the_user_has_edited_is_refused(window, changed):
+def test_a_hunk_that_the_user_has_edited_is_undone_only_by_its_own_button(window, changed):
     window.type_into("list.py", "very_", line=1)
+    expect(window.lenses("edited since")).to_have_count(1)
 
+    window.button("Undo all").click()
+    expect(window.notifications).to_contain_text("list.py:2 was not undone")
+    assert window.text("list.py") == BEFORE.replace("line=2\n", "very_second\n")
+
+    window.lenses("edited since").click()
+    window.wait_for_text("list.py", BEFORE)
+
+
+def test_hunks_are_reviewed_in_the_diff_editor_and_in_the_diff_of_all_files(window, changed):
+    window.row("Changes", "list.py").click()
+    diff = window.page.locator(".monaco-diff-editor")
+    diff.locator(".codelens-decoration a", has_text="Undo").last.click()
+    window.wait_for_text("list.py", BEFORE.replace("line=2\n", "second\n"))
+
+    window.command("primeLsp.openAllDiffs")
+    files = window.page.locator(".multiDiffEntry.active .header, .multiDiffEntry .header")
+    expect(files.filter(visible=True)).to_contain_text(["list.py", "new.txt", "old.txt"])
+    entry = window.page.locator(".multiDiffEntry", has_text="list.py")
+    entry.locator(".codelens-decoration a", has_text="Keep").click()
+    expect(window.row("Changes", "list.py")).to_have_count(0)
+
+
+@pytest.mark.parametrize("settings", [{}], ids=["by hand"])
+def test_a_new_session_shows_the_pending_work_under_the_old_ones_name(window, changed):
+    window.new_session()
+
+    rows = window.view("Changes").get_by_role("treeitem")
+    expect(rows).to_contain_text(["Change them.3 files", "list.py", "new.txt", "old.txt"])
     window.lenses("Undo").first.click()
+    window.wait_for_text("list.py", BEFORE.replace("line=11\n", "eleventh\n"))
 
-    expect(window.notifications).to_contain_text("list.py")
-    assert window.text("list.py") == AFTER.replace("second", "very_second")
+
+@pytest.mark.parametrize("settings", [{}], ids=["by hand"])
+def test_a_file_with_a_tab_is_renamed_and_deleted_without_a_message(window, model, changed):
+    window.open("new.txt")
+    model.script(cell("!mv list.py moved.py; rm new.txt"), "Gone.")
+
+    window.ask("Tidy up.", "Gone.")
+
+    assert "ENOENT" not in model.requests[-1].last
+    expect(window.view("Changes").get_by_role("treeitem")).to_contain_text(["moved.py", "old.txt"])
+    expect(window.notifications).to_have_count(0)
+
+
+@pytest.mark.parametrize("settings", [{}], ids=["by hand"])
+def test_a_full_folder_takes_one_row_that_opens_page_by_page(window, model):
+    model.script(
+        cell("!mkdir gen\nfor n in range(210): open(f'gen/{n:03}', 'w').write('x')"), "Done."
+    )
+    window.ask("Make them.")
+
+    expect(window.status).to_contain_text("210 files to review")
+    window.row("Changes", "gen").click()
+    expect(window.row("Changes", "000")).to_be_visible()
+    window.keys.press("End")
+    window.row("Changes", "More files").click()
+    window.keys.press("ArrowDown")
+    expect(window.row("Changes", "200")).to_be_visible()
 
 
 def test_one_file_is_kept_and_another_undone_from_their_rows(window, changed):
@@ -146,11 +201,6 @@ def test_gits_version_of_a_file_is_not_taken_for_the_file(window, changed):
     expect(window.button("Send list.py (git):2 with the message")).to_be_visible()
 
 
-@pytest.mark.xfail(
-    strict=True,
-    raises=AssertionError,
-    reason="An undo from the diff is saved with format on save, which reformats the file",
-)
 @pytest.mark.parametrize("settings", [FORMAT_ON_SAVE], ids=["format"])
 def test_an_undo_from_the_diff_brings_back_the_exact_bytes(window, changed):
     window.row("Changes", "list.py").click()
@@ -162,11 +212,6 @@ def test_an_undo_from_the_diff_brings_back_the_exact_bytes(window, changed):
     assert (changed / "list.py").read_text() == BEFORE
 
 
-@pytest.mark.xfail(
-    strict=True,
-    raises=AssertionError,
-    reason="An edit in a background tab is formatted, and that counts as the user's later edit",
-)
 @pytest.mark.parametrize("settings", [FORMAT_ON_SAVE], ids=["format"])
 def test_an_edit_in_a_background_tab_is_undone_to_the_exact_bytes(window, model, prime):
     for name in ("list.py", "other.py"):

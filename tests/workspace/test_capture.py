@@ -274,7 +274,7 @@ def test_a_file_too_large_to_keep_is_shown_as_impossible_to_undo(warm):
     assert output == "[Files changed: a.txt, big.txt (cannot be undone)]"
     assert not files(warm)["big.txt"]["undoable"]
     [refusal] = review(warm, "undo")["refused"]
-    assert refusal.startswith("big.txt was not undone: it was too large")
+    assert refusal.startswith("big.txt was not undone: that version was too large")
     assert (warm.project / "a.txt").read_text() == "a\n"
 
 

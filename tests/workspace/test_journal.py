@@ -132,7 +132,7 @@ def test_an_undo_that_is_killed_is_listed_as_far_as_it_got(
         review(prime, "undo")
     editor.close()
     states = [change["files"][0]["state"] for change in changes(prime)]
-    assert states == ["pending", *[state] * len(cells), "undone"]
+    assert states == ["pending", state, "undone"]
     assert contents(prime.project)["b.txt"] == (before if state == "undone" else after)["b.txt"]
     [told] = [e["text"] for e in prime.client.entries(prime.session) if "undid" in e["text"]]
     assert "c.txt" in told and (".txt, " in told) == (state == "undone")

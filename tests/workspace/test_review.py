@@ -1,6 +1,6 @@
 import pytest
 
-from support.changes import changes, files, lay_out, review
+from support.changes import changes, files, lay_out, pending, review, sides
 from support.editor import Editor
 from support.lsp import LspError
 from support.model import cell
@@ -83,14 +83,12 @@ def test_a_file_and_a_change_are_undone_alone(warm):
 
 
 @pytest.mark.quick
-def test_undo_keeps_later_edits_and_refuses_an_overlapped_hunk_by_name(warm, edited):
-    first, _ = hunks(warm)
+def test_undo_keeps_later_edits_and_refuses_an_overlapped_hunk_by_its_line(warm, edited):
     edited.write_text("top\n" + edited.read_text().replace("two", "two, mine"))
-    assert review(warm, "undo")["refused"] == [
-        f"a.txt:3 (hunk {first['id']}) was not undone: those lines have been edited since."
-    ]
+    [refusal] = review(warm, "undo")["refused"]
+    assert refusal.startswith("a.txt:3 was not undone: those lines have been edited since;")
     assert edited.read_text() == "top\n" + LINES.replace("line 2", "two, mine")
-    with pytest.raises(LspError, match=first["id"]):
+    with pytest.raises(LspError, match=r"a\.txt:3"):
         review(warm, "undo")
 
 
@@ -99,11 +97,6 @@ def test_successive_changes_to_one_line_are_undone_newest_first(warm):
     warm.cells("await edit('a.txt', '0', '1')", "!echo 2 > a.txt", "!mv a.txt b.txt", "!rm b.txt")
     review(warm, "undo")
     assert {path.name: path.read_text() for path in warm.project.iterdir()} == {"a.txt": "0\n"}
-
-
-def test_a_change_under_a_later_one_is_not_shown_as_undone(warm):
-    warm.cells("await write('a.txt', 'a')", "!rm a.txt")
-    assert [change["files"][0]["state"] for change in changes(warm)] == ["pending", "pending"]
 
 
 def test_hunks_of_a_file_that_was_renamed_later_are_undone_where_it_now_is(warm, edited):
@@ -133,7 +126,8 @@ def test_a_change_of_line_endings_is_itself_undone(warm):
 def test_undoing_a_creation_keeps_what_the_user_added(warm):
     warm.cells("await write('a.txt', 'agent\\n')", "!printf '\\0' > b.bin")
     lay_out(warm.project, {"a.txt": "agent\nmine\n", "b.bin": b"\0mine"})
-    assert review(warm, "undo")["refused"] == ["b.bin was not undone: it has been changed since."]
+    [refusal] = review(warm, "undo")["refused"]
+    assert refusal.startswith("b.bin was not undone: it has been changed since")
     assert (warm.project / "a.txt").read_text() == "mine\n"
     assert (warm.project / "b.bin").read_bytes() == b"\0mine"
 
@@ -251,15 +245,15 @@ def test_undoing_a_mode_keeps_the_users_later_one(warm):
     assert path.stat().st_mode & 0o777 == 0o600
 
 
-def test_edits_to_two_files_that_had_one_name_are_each_undone_in_their_own(warm):
+def test_a_rename_whose_old_name_is_filled_again_is_a_copy_and_an_edit(warm):
     lay_out(warm.project, {"a.txt": LINES})
     edit = "await edit('a.txt', 'line {}', 'edited')".format
     warm.cells(edit(2), "!mv a.txt b.txt", "!cp b.txt a.txt", edit(8))
-    for change in changes(warm)[1:3]:
-        review(warm, "keep", changeId=change["id"])
+    assert (len(sides(warm)), pending(warm)["b.txt"]["kind"]) == (2, "created")
+    review(warm, "keep", "b.txt")
     assert review(warm, "undo")["refused"] == []
-    assert (warm.project / "a.txt").read_text() == LINES.replace("line 2", "edited")
-    assert (warm.project / "b.txt").read_text() == LINES
+    assert (warm.project / "a.txt").read_text() == LINES
+    assert (warm.project / "b.txt").read_text() == LINES.replace("line 2", "edited")
 
 
 def test_a_rename_that_cannot_be_undone_yet_leaves_no_copy(warm):

@@ -12,15 +12,19 @@ def blobs(prime):
     return list((prime.home / "store").glob("*/??/" + "?" * 62))
 
 
-def test_the_store_is_pruned_to_its_cap_oldest_first(prime):
+def test_the_store_is_pruned_to_its_cap_but_not_of_pending_work(prime):
     prime.configure(changes={"max_store_mb": 1})
-    rewrite = "import os; open('a.bin', 'wb').write(os.urandom(200_000))"
-    prime.cells(*[rewrite] * 10)
-    wait_for(lambda: not changes(prime)[4]["files"][0]["undoable"], "the store to be pruned")
-    assert len(blobs(prime)) == 5
-    first, *_, last = changes(prime)
-    assert first["files"][0]["note"] == "cannot be undone: its content is no longer in the store"
+    lay_out(prime.project, {"pending.bin": (data := os.urandom(200_000))})
+    prime.cells("!rm pending.bin")
+    first = prime.session
+    for _ in range(10):
+        prime.cells("import os; open('a.bin', 'wb').write(os.urandom(200_000))")
+        review(prime, "keep")
+    wait_for(lambda: len(blobs(prime)) <= 5, "the store to be pruned")
+    [last] = changes(prime)
     assert review(prime, "undo", changeId=last["id"])["refused"] == []
+    review(prime, "undo", sessionId=first)
+    assert (prime.project / "pending.bin").read_bytes() == data
 
 
 def test_old_versions_are_pruned_but_not_those_of_the_present_files(prime):

@@ -83,7 +83,7 @@ def test_ignored_files_take_one_row_and_a_later_change_of_the_users_stays(warm, 
     assert row["note"].startswith("52 files: .env, app.db, build/") and len(row["folded"]) == 52
     lay_out(warm.project, {".env": "KEY=2\n"})
     [refusal] = review(warm, "undo", uri=row["uri"])["refused"]
-    assert refusal == ".env was not undone: it has been changed since."
+    assert refusal.startswith(".env was not undone: it has been changed since")
     changed = {name for name, now in contents(warm.project).items() if now != project.get(name)}
     assert changed == {".env", "src/a.py"} and (warm.project / "app.db").exists()
 

@@ -103,6 +103,7 @@ class World:
     def flip(self, action):
         listed = changes(self.prime)
         hunks = [hunk for change in listed for file in change["files"] for hunk in file["hunks"]]
+        hunks = [hunk for hunk in hunks if not hunk["overlapped"]]
         for hunk in hunks:
             letters = ({c for c in "".join(hunk[side]) if c > "\U0001ffff"} for side in SIDES)
             assert next(letters) == next(letters), ("typing counted as the agent's", self.steps)

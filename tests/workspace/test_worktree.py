@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from support.changes import commit, contents, files, lay_out, review
+from support.changes import commit, contents, files, lay_out, pending, review
 from support.editor import Editor
 from support.model import cell
 from support.waiting import wait_for
@@ -144,3 +144,42 @@ def test_an_unmerged_worktree_goes_once_its_changes_are_too_old_to_keep(warm):
     warm.client("prime.stop", sessionId=warm.session)
     wait_for(lambda: not worktrees(warm), "the worktree to go")
     assert not tree.exists()
+
+
+def test_merged_work_is_reviewed_once_in_the_project(warm):
+    commit(warm, {"a.txt": LINES})
+    tree, _ = isolate(warm, "await edit('a.txt', 'line 2', 'two')")
+    assert list(files(warm)) == [(tree / "a.txt").as_uri()]
+    merge(warm)
+    assert list(files(warm)) == list(pending(warm)) == ["a.txt"]
+    review(warm, "undo")
+    assert "two" in (tree / "a.txt").read_text() and merge(warm)["merged"] == []
+
+
+def test_a_merge_that_a_rewind_took_out_is_brought_again(warm):
+    commit(warm, {"a.txt": LINES})
+    tree, _ = isolate(warm, "await edit('a.txt', 'line 2', 'two')\n!echo new > new.txt")
+    before = contents(warm.project)
+    entry = warm.client("prime.tree", sessionId=warm.session)["leafId"]
+    for _ in range(2):
+        assert sorted(merge(warm)["merged"]) == ["a.txt", "new.txt"]
+        assert contents(warm.project) == contents(tree) and merge(warm)["merged"] == []
+        warm.client("prime.tree.goto", sessionId=warm.session, entryId=entry, restoreFiles=True)
+        assert contents(warm.project) == before
+
+
+def test_a_file_that_a_child_adds_in_a_submodule_is_merged(warm):
+    lay_out(warm.project, {"lib/a.txt": "a\n", "lib/.gitignore": "out\n"})
+    for arguments in (["init", "-q"], ["add", "-A"], ["commit", "-qm", "Library"]):
+        warm.git("-C", "lib", *arguments)
+    commit(warm, {"b.txt": "b\n"})
+    isolate(warm, "!echo new > lib/new.txt; echo more >> lib/a.txt; touch lib/out")
+    assert merge(warm) == {"merged": ["lib/a.txt", "lib/new.txt"], "conflicts": {}}
+
+
+def test_what_a_sparse_checkout_leaves_out_does_not_look_deleted(warm):
+    commit(warm, {"here/a.txt": "a\n", "away/b.txt": "b\n"})
+    warm.git("sparse-checkout", "set", "here")
+    _, [status] = isolate(warm, "!echo more >> here/a.txt; git status --short")
+    assert status.splitlines()[0].split() == ["M", "here/a.txt"] and "away" not in status
+    assert merge(warm) == {"merged": ["here/a.txt"], "conflicts": {}}

@@ -198,6 +198,13 @@ export interface Commands {
     result: Changes;
   };
   /**
+   * List what is still to review: a row for each file, with its net hunks.
+   */
+  "prime.changes.pending": {
+    params: PendingParams;
+    result: Pending;
+  };
+  /**
    * Mark pending changes as reviewed: a hunk, a file, a change or all.
    */
   "prime.changes.keep": {
@@ -212,7 +219,7 @@ export interface Commands {
     result: Reviewed;
   };
   /**
-   * Make undone changes again.
+   * Reverse the last undo, or make a named hunk or change again.
    */
   "prime.changes.redo": {
     params: ReviewParams;
@@ -807,10 +814,11 @@ export interface ImportParams {
 export interface ChangesParams {
   sessionId: string;
   uri?: string | null;
+  byCell?: boolean;
 }
 export interface Changes {
   /**
-   * Oldest first, descendants' included.
+   * Oldest first, descendants' included. A hunk is under the newest change that touched it.
    */
   changes: Change[];
   /**
@@ -871,16 +879,115 @@ export interface Hunk {
   removed: string[];
   added: string[];
   /**
-   * Edited since, so undoing it alone would be refused.
+   * Edited since, so it is undone only when it is named.
    */
   overlapped: boolean;
+  /**
+   * Up to three lines of context.
+   */
+  above: string[];
+  below: string[];
+  /**
+   * In a notebook, the cell that it starts in, from 0. `line` is then one of the JSON.
+   */
+  cell: number | null;
+  /**
+   * Where it starts in that cell's source.
+   */
+  cellLine: number;
+  /**
+   * The agent that last touched it.
+   */
+  sessionId: string;
+}
+export interface PendingParams {
+  sessionId?: string | null;
+  /**
+   * Take in every recent session of the client's folders. It is implied without `sessionId`.
+   */
+  workspace?: boolean;
+  /**
+   * Only this file, or the files in this folder.
+   */
+  uri?: string | null;
+  /**
+   * The last page's `next`.
+   */
+  after?: string | null;
+}
+export interface Pending {
+  /**
+   * By URI. Past 200, the fullest folders take a row each. Open files always have their own.
+   */
+  files: PendingFile[];
+  /**
+   * Those with pending work, the most recently active first. Their counts cover every page.
+   */
+  sessions: PendingSession[];
+  next: string | null;
+}
+export interface PendingFile {
+  /**
+   * Where the file is now, if a later change has renamed it.
+   */
+  uri: string;
+  kind: "created" | "modified" | "deleted" | "renamed";
+  oldUri: string | null;
+  /**
+   * `pending` while any hunk is.
+   */
+  state: "pending" | "kept" | "undone";
+  hunks: Hunk[];
+  /**
+   * What hunks cannot show: a binary, a mode, a link, or why it cannot be undone.
+   */
+  note: string | null;
+  undoable: boolean;
+  /**
+   * Someone else may have made it, so an undo leaves it out unless it is named.
+   */
+  ambiguous: boolean;
+  /**
+   * The first 200 URIs, if the row stands for several ignored files. Its own is then no file.
+   */
+  folded: string[];
+  /**
+   * The root, or the session that was asked about.
+   */
+  sessionId: string;
+  /**
+   * If the row is a folder: how many files it stands for. Ask with its `uri` to open it.
+   */
+  files: number;
+}
+export interface PendingSession {
+  sessionId: string;
+  name: string;
+  files: number;
 }
 export interface ReviewParams {
-  sessionId: string;
+  /**
+   * Null for the whole workspace.
+   */
+  sessionId: string | null;
+  /**
+   * As in `prime.changes.pending`.
+   */
+  workspace?: boolean;
+  /**
+   * Only this file, or the files in this folder.
+   */
   uri?: string | null;
+  /**
+   * In place of `uri`: a name from the session's directory. With `:LINE`, the hunk there.
+   */
   path?: string | null;
   changeId?: string | null;
   hunkId?: string | null;
+  /**
+   * If an undo cannot restore some file, it fails and does nothing, until it is sent again.
+   */
+  warn?: boolean;
 }
 export interface Reviewed {
   reply: string | null;
@@ -892,7 +999,8 @@ export interface CommentParams {
   text: string;
 }
 export interface OriginalParams {
-  sessionId: string;
+  sessionId: string | null;
+  workspace?: boolean;
   uri: string;
 }
 export interface Original {
@@ -1129,6 +1237,13 @@ export interface EditorRequests {
     result: Acted;
   };
   /**
+   * Add, remove and edit cells of an open notebook, in one step. Other cells keep their outputs.
+   */
+  "prime/cells": {
+    params: CellsParams;
+    result: Acted;
+  };
+  /**
    * Ask the editor's language servers.
    */
   "prime/language": {
@@ -1137,6 +1252,9 @@ export interface EditorRequests {
   };
 }
 export interface DocumentParams {
+  /**
+   * That of a notebook which is open by its cells ends in `#cells`.
+   */
   uri: string;
 }
 export interface BufferText {
@@ -1153,10 +1271,48 @@ export interface BufferText {
    * The editor's name for the encoding in which it would save.
    */
   encoding?: string;
+  /**
+   * False if `prime/save` would run a formatter now. The server then writes the file itself.
+   */
+  savesExactly?: boolean;
 }
 export interface Acted {
   ok: boolean;
   reason?: string | null;
+}
+/**
+ * Indexes count the cells as they are before the edit.
+ */
+export interface CellsParams {
+  /**
+   * That of a notebook which is open by its cells ends in `#cells`.
+   */
+  uri: string;
+  /**
+   * Each cell's source. If the notebook has others by now, refuse.
+   */
+  expected: string[];
+  sources: CellSource[];
+  /**
+   * In order.
+   */
+  splices: CellSplice[];
+}
+export interface CellSource {
+  index: number;
+  source: string;
+}
+export interface CellSplice {
+  start: number;
+  end: number;
+  cells: NotebookCell[];
+}
+export interface NotebookCell {
+  /**
+   * `code`, `markdown` or `raw`.
+   */
+  kind: string;
+  source: string;
 }
 export interface LanguageParams {
   method: "diagnostics" | "definition" | "references" | "hover" | "symbols" | "rename";
@@ -1266,4 +1422,8 @@ export interface ChangedEvent {
   seq: number;
   type: "changed";
   topic: "changes" | "harness";
+  /**
+   * If only these files' hunks can have changed, as after typing.
+   */
+  uris: string[] | null;
 }

@@ -28,8 +28,8 @@ export function showStatusBarItem(setup: Setup, agents: AgentStore, review: Revi
     if (waiting) show("bell-dot", "needs approval", "openAgent", waiting.sessionId);
     else if (running) show("loading~spin", `${running} running`);
     else if (setup.problem) show("warning", "needs setup");
-    else if (review.files.length) {
-      show("diff", `${count(review.files.length, "file")} to review`, "changes.focus");
+    else if (review.count) {
+      show("diff", `${count(review.count, "file")} to review`, "changes.focus");
     } else show("sparkle", "");
   };
 

@@ -43,6 +43,7 @@ from prime_lsp.settings.paths import Paths
 from prime_lsp.worker.fork_server import WorkerForkServer
 from prime_lsp.workspace.capture.reads import Reads
 from prime_lsp.workspace.editing.files import Files
+from prime_lsp.workspace.editing.restored import RestoredTexts
 from prime_lsp.workspace.language.errors import ErrorWatch
 from prime_lsp.workspace.language.questions import Language
 
@@ -73,7 +74,9 @@ def _build(
     language = Language(files)
     errors = ErrorWatch(files, language)
     captures = CaptureService(paths, index, subscriptions, tasks, files, reads)
-    editing = FilesService(files, reads, errors, captures.supervised.take, captures.check_recorded)
+    restored = RestoredTexts(paths.state_dir / "unsaved-bases")
+    catch_up, check = captures.supervised.take, captures.check_recorded
+    editing = FilesService(files, reads, errors, catch_up, check, captures.opened, restored)
     questions = LanguageService(language, errors)
     review = ReviewService(index, supervisor, router, captures)
     worktrees = WorktreeService(paths, index, supervisor, tasks, captures, files)
@@ -91,9 +94,10 @@ def _build(
 
     subscriptions.on_agent += [scheduler.note, captures.agent_changed, editing.agent_changed]
     files.on_typed.append(captures.listed.changed)
+    files.buffers.on_closed.append(restored.closed)
     captures.workspaces.pinned.append(worktrees.bases)
     server.on_disconnect += [editing.disconnected, worktrees.disconnected]
-    server.on_close += [captures.close, worktrees.close]
+    server.on_close += [editing.close, captures.close, worktrees.close]
 
     # The routing table. `worker/app.py` names the method behind each `in_worker`.
     in_daemon, in_worker = router.in_daemon, router.in_worker
@@ -128,6 +132,7 @@ def _build(
     in_worker(tree.COMPACT)
 
     in_daemon(changes.CHANGES, review.changes_of)
+    in_daemon(changes.PENDING, review.pending)
     in_daemon(changes.ORIGINAL, review.original)
     in_daemon(changes.KEEP, review.keep)
     in_daemon(changes.UNDO, review.undo)

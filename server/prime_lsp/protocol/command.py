@@ -21,6 +21,8 @@ class Slash:
     hint: str = ""
     view: View | None = None
     """What a client that can draw it opens, in place of showing the reply."""
+    flag: str | None = None
+    """A parameter that is true in this form."""
 
 
 @dataclass(frozen=True)

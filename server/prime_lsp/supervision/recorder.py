@@ -39,6 +39,9 @@ _PUBLISH_SECONDS = 0.1
 _LONGEST_SWEEP_SECONDS = 2.0
 _LONGEST_DELAY_SECONDS = 300
 _FREE_COPIES = 20
+_LARGE_BYTES = 4 * 2**20
+_LARGE_DELAY_SECONDS = 30
+"""Such a file is often a log, so it is copied only once it has been quiet, or its cell ends."""
 _CLOCK_TICK_NS = 20 * 10**6
 
 
@@ -200,10 +203,9 @@ class Recorder:
         self._new_folders.add(path)
 
     def reflog_opened(self, path: str, found: os.stat_result | None) -> None:
-        if found and (self._open or self._steps or self._is_dirty):
-            self._reflogs.setdefault(path, found.st_size)
-            self._publish_at = None  # Not before git has written its line.
-            self._publish_soon()
+        self._reflogs.setdefault(path, found.st_size if found else 0)
+        self._publish_at = None  # Not before git has written its line.
+        self._publish_soon()
 
     def returned(self, thread: int) -> None:
         """The thread's last call is over. If it caused no event, it failed."""
@@ -276,6 +278,8 @@ class Recorder:
         # A file that is rewritten over and over is copied ever less often.
         excess = 0 if entry.is_shared else self._copies[path] - _FREE_COPIES
         delay = min(0.05 * 2 ** min(excess, 20), _LONGEST_DELAY_SECONDS) if excess > 0 else 0
+        if entry.before and entry.before.size > _LARGE_BYTES and not entry.is_shared:
+            delay = max(delay, _LARGE_DELAY_SECONDS)
         due = time.monotonic() + delay + _SETTLE_SECONDS
         self._due[path] = (due, due)
         self._wake(due)

@@ -1,8 +1,11 @@
 """The little that capture and worktrees ask of git."""
 
+import io
 import os
 import re
 import subprocess
+from collections.abc import Container
+from contextlib import suppress
 from pathlib import Path
 
 from prime_lsp.protocol.errors import PrimeError
@@ -11,13 +14,14 @@ from prime_lsp.settings.umask import USER_UMASK
 # A repository's settings can name programs, and these calls run outside any cell's sandbox.
 _RUN_NOTHING = ("-c", "core.fsmonitor=false", "-c", "core.hooksPath=/dev/null")
 _DEADLINE_SECONDS = 120
+_COMMIT = re.compile(r"^\w+ (\w+) [^\t\n]* (\d+) [-+]\d+\tcommit.*\n", re.MULTILINE)
 
 
 class GitError(PrimeError):
     pass
 
 
-def git(directory: Path, *arguments: str) -> str:
+def git(directory: Path, *arguments: str, feed: str = "") -> str:
     # The daemon may have been started from a hook, where GIT_DIR names another repository.
     env = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
     env["GIT_ALLOW_PROTOCOL"] = ""  # a partial clone would fetch, through a program that it names
@@ -27,7 +31,7 @@ def git(directory: Path, *arguments: str) -> str:
             cwd=directory,
             env=env,
             umask=USER_UMASK.get(),
-            stdin=subprocess.DEVNULL,
+            input=os.fsencode(feed),
             capture_output=True,
             timeout=_DEADLINE_SECONDS,
         )
@@ -61,6 +65,32 @@ def moved_from(reflog: str, offset: int) -> str | None:
     return None
 
 
+def commits(reflog: str, offset: int) -> list[tuple[str, float]]:
+    """Those that the reflog shows as made after `offset`, each with about its time, or less."""
+    text = _read(reflog, offset).decode(errors="replace")
+    found = [(match[1], float(match[2]), match.end()) for match in _COMMIT.finditer(text)]
+    # A line has whole seconds, and the last one has the file's time too.
+    with suppress(OSError):
+        if found and found[-1][2] == len(text):
+            found[-1] = (found[-1][0], min(os.path.getmtime(reflog), found[-1][1] + 1), 0)
+    return [(commit, moment) for commit, moment, _ in found]
+
+
+def committed(root: Path, commit: str, paths: Container[str]) -> dict[str, bytes | None]:
+    """What a commit has for those of these files that it changed. None for one that it removed."""
+    fields = git(root, "diff-tree", "-r", "-z", "--root", "--no-commit-id", commit).split("\0")
+    rows = zip(fields[::2], (str(root / name) for name in fields[1::2]), strict=False)
+    blobs = {path: row.split()[3] for row, path in rows if path in paths}
+    asked = "".join(f"{blob}\n" for blob in blobs.values())
+    answer = io.BytesIO(os.fsencode(git(root, "cat-file", "--batch", feed=asked)))
+    found: dict[str, bytes | None] = {}
+    for path, blob in blobs.items():
+        size = answer.readline().split()[2:]
+        if size or not blob.strip("0"):
+            found[path] = answer.read(int(size[0]) + 1)[:-1] if size else None
+    return found
+
+
 class Head:
     """Notices a checkout, pull, reset or rebase from the moment it is made. It runs no git."""
 
@@ -69,6 +99,9 @@ class Head:
         self._reflog = f"{directory}/logs/HEAD"
         self._named = _read(self._head)
         self._offset = os.path.getsize(self._reflog) if os.path.isfile(self._reflog) else None
+
+    def commits(self) -> list[str]:
+        return [commit for commit, _ in commits(self._reflog, self._offset or 0)]
 
     def moved_from(self) -> str | None:
         if self._offset is not None:

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -69,6 +69,15 @@ class Rules:
         if path.endswith("/.git"):
             return True
         return path not in self._tracked and self._match(path + "/" if is_folder else path)
+
+    def walk(self, folder: str) -> Iterator[str]:
+        """The files and links at any depth that are not ignored. These are the rules above it."""
+        rules = self.inside(folder)
+        with suppress(OSError), os.scandir(folder) as entries:
+            for entry in entries:
+                is_folder = entry.is_dir(follow_symlinks=False)
+                if not rules.ignore(entry.path, is_folder):
+                    yield from rules.walk(entry.path) if is_folder else [entry.path]
 
     def _match(self, path: str) -> bool:
         relative = path[self._prefix :]

@@ -279,3 +279,20 @@ def test_a_request_for_access_is_a_question(warm, editor, model):
     [question] = editor.asked(QUESTION)
     assert f"touch wants to write {warm.project.parent / 'outside'}" in question["message"]
     assert (warm.project.parent / "outside").exists()
+
+
+def test_all_changes_are_shown_and_a_hunk_is_remarked_on_undone_and_redone(editor, model):
+    buffer = opened(editor, "a = 1\nb = 2\n")
+    model.script(cell("await edit('a.py', 'b = 2', 'b = 3')"), "Changed.", "Noted.")
+    ask(editor, "Change it.")
+    told(editor, "Changed.")
+    choose(editor, buffer, "show the changes")
+    assert "@@ line 2\n a = 1\n-b = 2\n+b = 3\n" in shown(editor).read_text()
+
+    buffer.type("# Why three?\n", at=buffer.text.index("b = 3"))
+    choose(editor, buffer, "send “Why three?” about the change at line 3", 1)
+    wait_for(lambda: "+b = 3\n```\n\nWhy three?" in model.requests[-1].last, "the remark")
+    choose(editor, buffer, "undo the change at line 3", 2)
+    wait_for(lambda: "nothing to review" in shown(editor).read_text(), "the page to follow")
+    choose(editor, buffer, "redo")
+    assert buffer.text == "a = 1\n# Why three?\nb = 3\n"

@@ -6,6 +6,7 @@ local chat = require("prime.chat")
 local context = require("prime.chat.context")
 local panel = require("prime.ui.panel")
 local review = require("prime.review")
+local session = require("prime.session")
 local views = require("prime.views")
 
 require("prime.status")
@@ -85,7 +86,8 @@ local function fix(text, lines)
   if not (text or #(attached.diagnostics or {}) > 0) then
     async.fail("There is no diagnostic here; say what is wrong with :Prime fix TEXT.")
   end
-  chat.send(text and "Fix this: " .. text or "Fix these diagnostics.", "steer", attached)
+  local cwd = session.open_one_that_can_write(vim.uri_to_fname(attached.activeFile))
+  chat.send(text and "Fix this: " .. text or "Fix these diagnostics.", "steer", attached, cwd)
 end
 
 local function toggle()
@@ -145,18 +147,14 @@ local SUBCOMMANDS = {
   tree = plain(views.open, "tree"),
   harness = plain(views.open, "harness"),
   refinements = plain(views.open, "refinements"),
-  changes = plain(review.list),
+  changes = { choices = { "more" }, run = review.list },
   next = plain(review.jump, true),
   prev = plain(review.jump, false),
   keep = reviewing(review.keep),
   undo = reviewing(review.undo),
   redo = { choices = { "file", "all" }, run = review.redo },
   comment = { text = true, run = review.comment },
-  diff = {
-    run = function(_, lines)
-      review.diff(lines)
-    end,
-  },
+  diff = { choices = { "file", "all" }, run = review.diff },
 }
 
 ---@async

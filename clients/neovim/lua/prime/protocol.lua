@@ -32,7 +32,7 @@
 ---@field newName? string
 ---@field waitMs integer
 
----@class prime.FileChange
+---@class prime.PendingFile
 ---@field uri string
 ---@field kind "created"|"modified"|"deleted"|"renamed"
 ---@field oldUri? string
@@ -42,6 +42,13 @@
 ---@field undoable boolean
 ---@field ambiguous boolean
 ---@field folded string[]
+---@field sessionId string
+---@field files integer
+
+---@class prime.PendingSession
+---@field sessionId string
+---@field name string
+---@field files integer
 
 ---@class prime.TreeNode
 ---@field id string
@@ -157,6 +164,11 @@
 ---@field removed string[]
 ---@field added string[]
 ---@field overlapped boolean
+---@field above string[]
+---@field below string[]
+---@field cell? integer
+---@field cellLine integer
+---@field sessionId string
 
 ---@class prime.Evidence
 ---@field entryId string

@@ -133,6 +133,28 @@ function M.agent()
   return agents.get(M.id)
 end
 
+---The current session or its nearest ancestor that works where the file is, or else a new one.
+---@async
+---@param path string
+---@return string? cwd For a new session.
+function M.open_one_that_can_write(path)
+  path = vim.uv.fs_realpath(path) or path
+  local project, agent = vim.fs.root(path, ".git"), M.agent()
+  while agent do
+    local is_there = vim.startswith(path, agent.cwd .. "/")
+      or (project and project == vim.fs.root(agent.cwd, ".git"))
+      or not (project or agent.parentId)
+    if is_there and not (agent.parentId and agent.permissions == "plan") then
+      return agent.sessionId ~= M.id and M.open(agent.sessionId) or nil
+    end
+    agent = agents.get(agent.parentId)
+  end
+  if M.id then
+    M.leave()
+  end
+  return project ~= vim.fs.root(vim.fn.getcwd(), ".git") and project or nil
+end
+
 ---Parameters for a command that works in a directory even without a session.
 ---@param more? table
 ---@return table

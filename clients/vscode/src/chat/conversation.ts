@@ -2,6 +2,7 @@ import { randomUUID } from "node:crypto";
 import * as vscode from "vscode";
 import type { AgentStore } from "../agents/store";
 import { workingDirectory } from "../editor/context";
+import { asOpened } from "../editor/paths";
 import type { AgentInfo, ChatParams, ChatResult, Snapshot } from "../protocol";
 import { background, messageOf, own } from "../registry";
 import type { Server } from "../server/connection";
@@ -72,6 +73,22 @@ export class Conversation {
     if (left) background(this.server.call("prime.detach", { sessionId: left }));
     this.switches.fire({ created });
     await this.attach();
+  }
+
+  /** The open session or its nearest ancestor that works where the file is, or else a new one. */
+  async openOneThatCanWrite(file: vscode.Uri): Promise<void> {
+    const folder = vscode.workspace.getWorkspaceFolder(file);
+    const canWrite = ({ cwd, parentId, permissions }: AgentInfo) => {
+      const place = asOpened(cwd);
+      const isThere =
+        file.path.startsWith(`${place.path}/`) ||
+        (folder ? vscode.workspace.getWorkspaceFolder(place) === folder : !parentId);
+      return isThere && !(parentId && permissions === "plan");
+    };
+    let { agent } = this;
+    if (!agent) return;
+    while (agent && !canWrite(agent)) agent = this.agents.get(agent.parentId ?? undefined);
+    await this.open(agent?.sessionId);
   }
 
   /** Get the newest page, then the events that follow it. A failure goes to `onFailure`. */

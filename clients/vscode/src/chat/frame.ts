@@ -49,7 +49,7 @@ export function frameOf({ setup, agents, conversation, review }: Sources): Frame
     problem: setup.problem,
     editorContext: activeContextLabel(),
     changes: {
-      files: review.files.length,
+      files: review.count,
       added: review.files.reduce((sum, file) => sum + file.added, 0),
       removed: review.files.reduce((sum, file) => sum + file.removed, 0),
     },

@@ -93,9 +93,11 @@ export class ChatView implements vscode.WebviewViewProvider {
   }
 
   /** Send a prompt from the editor, and show the chat while the focus stays there. */
-  async ask(text: string, context: PromptContext): Promise<void> {
+  async ask(text: string, context: PromptContext, writes = false): Promise<void> {
     await execute("chat.focus", { preserveFocus: true });
     try {
+      const file = writes && context.activeFile;
+      if (file) await this.sources.conversation.openOneThatCanWrite(vscode.Uri.parse(file));
       await this.send({ text, context, mode: "follow_up" });
     } catch (error) {
       this.addToDraft(text);

@@ -59,7 +59,7 @@ export function registerCodeActions(chat: ChatView): void {
   command("fix", (range?: unknown) => {
     const context = subject(range);
     const what = context.diagnostics?.length ? "the problems reported in this code" : "this code";
-    return chat.ask(`Fix ${what}.`, context);
+    return chat.ask(`Fix ${what}.`, context, true);
   });
   command("explain", (range?: unknown) => {
     const context = subject(range);
@@ -72,6 +72,6 @@ export function registerCodeActions(chat: ChatView): void {
       title: "Rewrite the selection",
       placeHolder: "How should it change?",
     });
-    if (how?.trim()) await chat.ask(`Rewrite the selected code: ${how}`, context);
+    if (how?.trim()) await chat.ask(`Rewrite the selected code: ${how}`, context, true);
   });
 }

@@ -5,10 +5,17 @@ import * as vscode from "vscode";
 import type { Acted } from "../protocol";
 import { background, own } from "../registry";
 import type { Server } from "../server/connection";
+import { editCells, openedNotebook, reloadNotebook } from "./notebooks";
 import { until } from "./until";
 
 const RELOAD_MS = 1500;
 const SAVE_MS = 5000;
+const SAVE_ACTIONS = [
+  "editor.formatOnSave",
+  "files.trimTrailingWhitespace",
+  "files.insertFinalNewline",
+  "files.trimFinalNewlines",
+];
 const NOT_OPEN: Acted = { ok: false, reason: "The file is not open in VS Code." };
 
 function hasTab(uri: string): boolean {
@@ -62,10 +69,22 @@ class MergedVersions {
   }
 }
 
-async function save(document: vscode.TextDocument, merged: MergedVersions): Promise<Acted> {
+function isActive({ uri }: vscode.TextDocument): boolean {
   const active = vscode.window.tabGroups.activeTabGroup.activeTab?.input;
+  return active instanceof vscode.TabInputText && active.uri.toString() === uri.toString();
+}
+
+/** Only the active file can be saved without save actions, and other extensions may add some. */
+function savesExactly(document: vscode.TextDocument): boolean {
+  if (isActive(document) || !document.isDirty) return isActive(document);
+  const settings = vscode.workspace.getConfiguration(undefined, document);
+  const actions = Object.keys(settings.get<object>("editor.codeActionsOnSave") ?? {});
+  return !actions.length && !SAVE_ACTIONS.some((name) => settings.get(name));
+}
+
+async function save(document: vscode.TextDocument, merged: MergedVersions): Promise<Acted> {
   // This command takes no file: it saves the active one.
-  if (active instanceof vscode.TabInputText && active.uri.toString() === document.uri.toString()) {
+  if (isActive(document)) {
     await merged.prepareSave(document.uri);
     await vscode.commands.executeCommand("workbench.action.files.saveWithoutFormatting");
   }
@@ -77,7 +96,9 @@ async function save(document: vscode.TextDocument, merged: MergedVersions): Prom
 async function reload(document: vscode.TextDocument): Promise<Acted> {
   const lines = (text: string) => text.replace(/\r\n?/g, "\n");
   const { encoding, uri } = document;
-  const disk = lines(await vscode.workspace.decode(await readFile(uri.fsPath), { encoding }));
+  const data = await readFile(uri.fsPath).catch(() => undefined);
+  if (!data) return { ok: !document.isDirty }; // It has been deleted or renamed.
+  const disk = lines(await vscode.workspace.decode(data, { encoding }));
   const settled = () => document.isDirty || lines(document.getText()) === disk;
   await until(vscode.workspace.onDidChangeTextDocument, settled, RELOAD_MS);
   if (document.isDirty) return { ok: false, reason: "The file has unsaved text." };
@@ -91,26 +112,39 @@ export function answerBufferRequests(server: Server, state: vscode.Memento): voi
       event.waitUntil(merged.prepareSave(event.document.uri));
     }),
   );
-  own(vscode.workspace.onDidSaveTextDocument(({ uri }) => background(merged.forget(uri))));
+  own(
+    vscode.workspace.onWillSaveNotebookDocument((event) => {
+      event.waitUntil(merged.prepareSave(event.notebook.uri));
+    }),
+  );
+  const forget = ({ uri }: { uri: vscode.Uri }) => background(merged.forget(uri));
+  own(vscode.workspace.onDidSaveTextDocument(forget));
+  own(vscode.workspace.onDidSaveNotebookDocument(forget));
 
   server.answer("prime/buffer", ({ uri }) => {
+    const notebook = openedNotebook(uri);
+    // Its cells reach the server by notebook sync.
+    if (notebook) return { text: "", dirty: notebook.isDirty };
     const document = opened(uri);
     if (!document) return { text: null };
     const { version, isDirty: dirty, encoding } = document;
-    return { text: document.getText(), version, dirty, encoding };
+    const text = document.getText();
+    return { text, version, dirty, encoding, savesExactly: savesExactly(document) };
   });
   server.answer("prime/save", ({ uri }) => {
     const document = opened(uri);
     return document ? save(document, merged) : NOT_OPEN;
   });
   server.answer("prime/reload", ({ uri }) => {
-    const document = opened(uri);
+    const [document, notebook] = [opened(uri), openedNotebook(uri)];
+    if (notebook) return reloadNotebook(notebook, RELOAD_MS);
     return document ? reload(document) : NOT_OPEN;
   });
   server.answer("prime/rebase", async ({ uri }) => {
-    const document = opened(uri);
+    const document = openedNotebook(uri) ?? opened(uri);
     if (!document) return NOT_OPEN;
     await merged.accept(document.uri);
     return { ok: true };
   });
+  server.answer("prime/cells", editCells);
 }

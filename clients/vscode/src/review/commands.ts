@@ -1,92 +1,106 @@
 import * as vscode from "vscode";
 import { submitText } from "../dialogs";
 import { inert } from "../inert";
-import type { Hunk, ReviewParams } from "../protocol";
+import type { ReviewParams } from "../protocol";
 import { command, rowCommand } from "../registry";
 import type { Server } from "../server/connection";
-import { openDiff, ORIGINAL, provideOriginals } from "./diff";
-import type { Review } from "./store";
+import { openAllDiffs, openDiff, ORIGINAL, provideOriginals } from "./diff";
+import { fileUri, hunksIn, reveal } from "./places";
+import type { ListedHunk, Review } from "./store";
 
-/** A lens gives a file and a hunk, a row a file, a title bar a URI, and a key nothing. */
-type Target = vscode.Uri | { uri: vscode.Uri; hunk?: Hunk } | undefined;
+/** A lens gives a file and a hunk, a row a file or a session, a title bar a URI, a key nothing. */
+type Target =
+  | vscode.Uri
+  | { uri?: vscode.Uri; hunk?: ListedHunk; sessionId?: string; files?: number }
+  | undefined;
 
 /** Other documents, such as git's, have a file's path too, but other text at each line. */
 const REVIEW_SCHEMES = ["file", ORIGINAL];
 const OTHER_VERSION = "This is another version of the file: open the file itself.";
 
+function activeFile(): vscode.Uri | undefined {
+  const document = vscode.window.activeTextEditor?.document;
+  return document ? fileUri(document) : vscode.window.activeNotebookEditor?.notebook.uri;
+}
+
 function fileOf(target: Target): vscode.Uri {
-  const uri =
-    target instanceof vscode.Uri
-      ? target
-      : (target?.uri ?? vscode.window.activeTextEditor?.document.uri);
+  const uri = target instanceof vscode.Uri ? target : (target?.uri ?? activeFile());
   if (!uri) throw new Error("Open a changed file first.");
   if (!REVIEW_SCHEMES.includes(uri.scheme)) throw new Error(OTHER_VERSION);
   return uri.with({ scheme: "file", query: "" });
 }
 
-function namedHunk(target: Target): Hunk | undefined {
+/** A row stands for its own session's work, except that a folder's holds every session's. */
+function filesOf(review: Review, target: Target): ReviewParams {
+  const row = target instanceof vscode.Uri ? undefined : target;
+  if (row?.sessionId && !row.uri) return { sessionId: row.sessionId };
+  const scope = row?.sessionId && !row.files ? { sessionId: row.sessionId } : review.scope;
+  return { ...scope, uri: fileOf(target).toString() };
+}
+
+function namedHunk(target: Target): ListedHunk | undefined {
   return target instanceof vscode.Uri ? undefined : target?.hunk;
 }
 
-function hunkOf(review: Review, target: Target): Hunk {
-  const named = namedHunk(target);
-  if (named) return named;
+function hunkOf(review: Review, target: Target): { sessionId: string; hunkId: string } {
+  let hunk = namedHunk(target);
   const editor = vscode.window.activeTextEditor;
-  if (editor && editor.document.uri.scheme !== "file") throw new Error(OTHER_VERSION);
-  const line = editor?.selection.active.line ?? 0;
-  const underCursor = (hunk: Hunk) =>
-    hunk.line <= line && line < hunk.line + Math.max(hunk.lineCount, 1);
-  const hunk = review.file(fileOf(target))?.hunks.find(underCursor);
+  if (!hunk && editor) {
+    if (fileUri(editor.document).scheme !== "file") throw new Error(OTHER_VERSION);
+    const { line } = editor.selection.active;
+    hunk = hunksIn(review, editor.document).find(
+      (each) => each.line <= line && line < each.line + Math.max(each.lineCount, 1),
+    );
+  }
   if (!hunk) throw new Error("The cursor is not in a hunk: Prime: Next Hunk goes to one.");
-  return hunk;
+  return { sessionId: hunk.rootId, hunkId: hunk.id };
 }
 
 /** Go to the next or the previous hunk, through the files and round again. */
 async function step(review: Review, direction: 1 | -1): Promise<void> {
-  const editor = vscode.window.activeTextEditor;
-  const path = editor?.document.uri.path ?? "";
-  const line = editor?.selection.active.line ?? 0;
+  const path = activeFile()?.path ?? "";
+  const cell = vscode.window.activeNotebookEditor?.selection.start;
+  const line = vscode.window.activeTextEditor?.selection.active.line ?? 0;
+  const distance = (hunk: ListedHunk) =>
+    cell === undefined ? hunk.line - line : (hunk.cell ?? 0) - cell || hunk.cellLine - line;
   const stops = review.files
     .filter(({ kind }) => kind !== "deleted")
-    .flatMap(({ uri, hunks }) => hunks.map((hunk) => ({ uri, line: hunk.line })));
-  if (direction < 0) stops.reverse();
+    .flatMap(({ uri, hunks }) => hunks.map((hunk) => ({ uri, hunk })))
+    .sort(
+      (a, b) => direction * (a.uri.path.localeCompare(b.uri.path) || a.hunk.line - b.hunk.line),
+    );
   const ahead = stops.find(
-    (stop) => direction * (stop.uri.path.localeCompare(path) || stop.line - line) > 0,
+    ({ uri, hunk }) => direction * (uri.path.localeCompare(path) || distance(hunk)) > 0,
   );
   const stop = ahead ?? stops[0];
   if (!stop) throw new Error("There are no hunks to review.");
-  await vscode.window.showTextDocument(stop.uri, {
-    selection: new vscode.Range(stop.line, 0, stop.line, 0),
-  });
+  await reveal(stop.uri, stop.hunk);
 }
 
 export function registerReviewCommands(server: Server, review: Review): void {
   provideOriginals(server, review);
 
-  const decide = async (verb: "keep" | "undo" | "redo", scope: Omit<ReviewParams, "sessionId">) => {
-    const { refused } = await server.call(`prime.changes.${verb}`, {
-      sessionId: review.sessionId,
-      ...scope,
-    });
+  const decide = async (verb: "keep" | "undo" | "redo", params: ReviewParams) => {
+    const { refused } = await server.call(`prime.changes.${verb}`, { ...params, warn: true });
     if (refused.length) void vscode.window.showWarningMessage(inert(refused.join(" ")));
     await review.refresh();
   };
   for (const verb of ["keep", "undo"] as const) {
-    command(`${verb}All`, () => decide(verb, {}));
-    rowCommand(`${verb}File`, (target: Target) => decide(verb, { uri: fileOf(target).toString() }));
-    command(`${verb}Hunk`, (target: Target) => decide(verb, { hunkId: hunkOf(review, target).id }));
+    command(`${verb}All`, () => decide(verb, review.scope));
+    rowCommand(`${verb}File`, (target: Target) => decide(verb, filesOf(review, target)));
+    command(`${verb}Hunk`, (target: Target) => decide(verb, hunkOf(review, target)));
   }
-  command("redo", () => decide("redo", {}));
+  command("redo", () => decide("redo", review.scope));
 
   command("commentOnHunk", async (target: Target) => {
-    const hunkId = hunkOf(review, target).id;
-    const { sessionId } = review;
+    const hunk = hunkOf(review, target);
     await submitText(
       { title: "Comment on this hunk", prompt: "It goes to the agent that made the change." },
-      (text) => server.call("prime.changes.comment", { sessionId, hunkId, text }),
+      (text) => server.call("prime.changes.comment", { ...hunk, text }),
     );
   });
   command("openDiff", (target: Target) => openDiff(review, fileOf(target), namedHunk(target)));
+  command("openAllDiffs", () => openAllDiffs(review));
   rowCommand("openFile", (target: Target) =>
     vscode.commands.executeCommand("vscode.open", fileOf(target)),
   );

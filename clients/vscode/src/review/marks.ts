@@ -3,6 +3,7 @@ import * as vscode from "vscode";
 import { count } from "../format";
 import type { Hunk } from "../protocol";
 import { own } from "../registry";
+import { CELL, fileUri, hunksIn } from "./places";
 import type { Review } from "./store";
 
 const SHOWN_LINES = 40;
@@ -33,7 +34,7 @@ function lenses(uri: vscode.Uri, hunk: Hunk): vscode.CodeLens[] {
   const gone = `${count(hunk.removed.length, "line")} ${hunk.added.length ? "replaced" : "removed"}`;
   return [
     lens("check", "Keep", "keepHunk"),
-    lens("discard", "Undo", "undoHunk"),
+    lens("discard", hunk.overlapped ? "Undo (edited since)" : "Undo", "undoHunk"),
     lens("comment", "Comment", "commentOnHunk"),
     ...(hunk.removed.length ? [lens("diff", gone, "openDiff")] : []),
   ];
@@ -67,7 +68,7 @@ export function markHunks(review: Review): void {
 
   const paint = () => {
     for (const editor of vscode.window.visibleTextEditors) {
-      const hunks = review.file(editor.document.uri)?.hunks ?? [];
+      const hunks = hunksIn(review, editor.document);
       const mark = (hunk: Hunk) => ({
         range: linesOf(hunk),
         hoverMessage: hunk.removed.length ? diffOf(hunk) : undefined,
@@ -79,13 +80,10 @@ export function markHunks(review: Review): void {
   own(review.onChange(paint));
   own(vscode.window.onDidChangeVisibleTextEditors(paint));
   own(
-    vscode.languages.registerCodeLensProvider(
-      { scheme: "file" },
-      {
-        onDidChangeCodeLenses: review.onChange,
-        provideCodeLenses: ({ uri }) =>
-          review.file(uri)?.hunks.flatMap((hunk) => lenses(uri, hunk)),
-      },
-    ),
+    vscode.languages.registerCodeLensProvider([{ scheme: "file" }, { scheme: CELL }], {
+      onDidChangeCodeLenses: review.onChange,
+      provideCodeLenses: (document) =>
+        hunksIn(review, document).flatMap((hunk) => lenses(fileUri(document), hunk)),
+    }),
   );
 }

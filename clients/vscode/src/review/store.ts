@@ -1,60 +1,49 @@
 import * as vscode from "vscode";
 import type { Conversation } from "../chat/conversation";
 import { asOpened } from "../editor/paths";
-import type { Change, FileChange, Hunk } from "../protocol";
+import type { Hunk, PendingFile, PendingSession } from "../protocol";
 import { background, own, setContext } from "../registry";
 import type { Server } from "../server/connection";
 import { coalesce, throttle } from "../throttle";
 
-/** All that is still to review in one file, whichever cells did it. */
-export interface ChangedFile {
+/** A hunk, with the session under which it is listed. */
+export type ListedHunk = Hunk & { rootId: string };
+
+/** What one session has left to review in one file, or in a folder of many. */
+export interface ChangedFile extends Omit<PendingFile, "uri" | "hunks"> {
   uri: vscode.Uri;
-  kind: FileChange["kind"];
-  /** From the top of the file down. */
-  hunks: Hunk[];
-  notes: string[];
-  /** The files that this row stands for, if it is the one for those that git ignores. */
-  folded: string[];
+  hunks: ListedHunk[];
   added: number;
   removed: number;
 }
 
-const TYPING_MS = 200;
-
-function pendingFiles(changes: Change[]): ChangedFile[] {
-  const files = new Map<string, ChangedFile>();
-  for (const { uri, kind, state, hunks, note, ambiguous, folded } of changes.flatMap(
-    (each) => each.files,
-  )) {
-    if (state !== "pending") continue;
-    const file = files.get(uri) ?? {
-      uri: asOpened(vscode.Uri.parse(uri).fsPath),
-      kind,
-      hunks: [],
-      notes: [],
-      folded: [],
-      added: 0,
-      removed: 0,
-    };
-    files.set(uri, file);
-    if (kind !== "modified") file.kind = kind;
-    file.folded.push(...folded);
-    if (note) file.notes.push(note);
-    if (ambiguous) file.notes.push("someone else may have made it");
-    for (const hunk of hunks.filter((each) => each.state === "pending")) {
-      file.hunks.push(hunk);
-      file.added += hunk.added.length;
-      file.removed += hunk.removed.length;
-    }
-  }
-  for (const file of files.values()) file.hunks.sort((a, b) => a.line - b.line);
-  return [...files.values()].sort((a, b) => a.uri.path.localeCompare(b.uri.path));
+export interface Page {
+  files: ChangedFile[];
+  sessions: PendingSession[];
+  next: string | null;
 }
 
-/** The pending changes of the open session's whole tree. */
+const BURST_MS = 150;
+
+function changedFile(file: PendingFile): ChangedFile {
+  const lines = (side: "added" | "removed") =>
+    file.hunks.reduce((sum, hunk) => sum + hunk[side].length, 0);
+  return {
+    ...file,
+    uri: asOpened(vscode.Uri.parse(file.uri).fsPath),
+    hunks: file.hunks.map((hunk) => ({ ...hunk, rootId: file.sessionId })),
+    added: lines("added"),
+    removed: lines("removed"),
+  };
+}
+
+/** The pending work of the workspace's recent sessions, and of the open one. */
 export class Review {
-  files: ChangedFile[] = [];
-  private byPath = new Map<string, ChangedFile>();
+  /** The first page. */
+  top: Page = { files: [], sessions: [], next: null };
+  private byPath = new Map<string, ChangedFile[]>();
+  /** The files to ask about again, or undefined for all. */
+  private stale: Set<string> | undefined;
   private readonly changes = own(new vscode.EventEmitter<void>());
   readonly onChange = this.changes.event;
 
@@ -63,39 +52,75 @@ export class Review {
     private readonly conversation: Conversation,
   ) {
     const refresh = () => background(this.refresh());
-    const refreshSoon = throttle(TYPING_MS, refresh);
+    const updateSoon = throttle(BURST_MS, () => background(this.update()));
+    own(server.onStale(refresh));
     own(conversation.onSwitch(refresh));
     own(conversation.onSnapshot(refresh));
     own(
       server.onEvent((event) => {
-        const ours = event.sessionId === conversation.rootId;
-        if (ours && event.type === "changed" && event.topic === "changes") refreshSoon();
-      }),
-    );
-    own(
-      vscode.workspace.onDidChangeTextDocument(({ document }) => {
-        if (this.file(document.uri)) refreshSoon();
+        if (event.type !== "changed" || event.topic !== "changes") return;
+        if (!event.uris) this.stale = undefined;
+        for (const uri of event.uris ?? []) this.stale?.add(uri);
+        updateSoon();
       }),
     );
   }
 
-  get sessionId(): string {
-    return this.conversation.rootId ?? this.conversation.requireSession();
+  get files(): ChangedFile[] {
+    return this.top.files;
   }
 
-  file(uri: vscode.Uri | undefined): ChangedFile | undefined {
-    return uri?.scheme === "file" ? this.byPath.get(uri.fsPath) : undefined;
+  /** Of files, on every page. */
+  get count(): number {
+    return this.top.sessions.reduce((sum, { files }) => sum + files, 0);
   }
 
-  readonly refresh = coalesce(async () => {
-    const sessionId = this.conversation.rootId;
-    const changes = sessionId
-      ? (await this.server.call("prime.changes", { sessionId })).changes
-      : [];
-    this.files = pendingFiles(changes);
-    this.byPath = new Map(this.files.map((file) => [file.uri.fsPath, file]));
-    setContext("hasChanges", this.files.length > 0);
+  get scope(): { sessionId: string | null; workspace: true } {
+    return { sessionId: this.conversation.rootId ?? null, workspace: true };
+  }
+
+  /** A row for each session that has changed it. */
+  rows(uri: vscode.Uri | undefined): ChangedFile[] {
+    return (uri?.scheme === "file" && this.byPath.get(uri.fsPath)) || [];
+  }
+
+  hunks(uri: vscode.Uri | undefined): ListedHunk[] {
+    return this.rows(uri)
+      .flatMap((row) => row.hunks)
+      .sort((a, b) => a.line - b.line);
+  }
+
+  async page(uri?: string, after?: string): Promise<Page> {
+    const page = await this.server.call("prime.changes.pending", { ...this.scope, uri, after });
+    return { ...page, files: page.files.map(changedFile) };
+  }
+
+  refresh(): Promise<void> {
+    this.stale = undefined;
+    return this.update();
+  }
+
+  private readonly update = coalesce(async () => {
+    const { stale } = this;
+    if (stale?.size === 0 || !this.server.running) return;
+    this.stale = new Set();
+    const isInPlace = stale && (await Promise.all([...stale].map((uri) => this.replace(uri))));
+    if (!isInPlace?.every(Boolean)) this.top = await this.page();
+    this.byPath = new Map();
+    for (const file of this.files) this.byPath.set(file.uri.fsPath, [...this.rows(file.uri), file]);
+    setContext("hasChanges", this.count > 0);
     setContext("changedPaths", [...this.byPath.keys()]);
     this.changes.fire();
   });
+
+  /** False if the file has gained or lost a row, which changes the counts. */
+  private async replace(uri: string): Promise<boolean> {
+    const old = this.rows(asOpened(vscode.Uri.parse(uri).fsPath));
+    const { files } = await this.page(uri);
+    const pairs = new Map(
+      old.map((row) => [row, files.find((f) => f.sessionId === row.sessionId)]),
+    );
+    this.top.files = this.files.map((row) => pairs.get(row) ?? row);
+    return files.length === old.length && [...pairs.values()].every(Boolean);
+  }
 }

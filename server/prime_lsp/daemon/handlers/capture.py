@@ -42,11 +42,15 @@ from prime_lsp.workspace.capture.workspaces import Workspaces
 from prime_lsp.workspace.editing.files import Files
 from prime_lsp.workspace.history.change_log import ChangeLogs
 from prime_lsp.workspace.history.journal import Journal
+from prime_lsp.workspace.history.ledger import Ledgers
+from prime_lsp.workspace.history.retention import pending_digests
 from prime_lsp.workspace.ignore import holds_home
 from prime_lsp.workspace.review.listed_files import ListedFiles
+from prime_lsp.workspace.review.lister import Lister
 from prime_lsp.workspace.review.reviewer import Reviewer
 
 _ANNOUNCE_SECONDS = 0.05
+_MOST_ANNOUNCED_FILES = 8
 _FULL_DISK_SECONDS = 0.25
 _LARGEST_SETTINGS_BYTES = 2**20
 
@@ -64,9 +68,11 @@ class CaptureService:
 
     def __post_init__(self) -> None:
         files, journal = self._files, Journal(self._paths)
-        logs = self._logs = ChangeLogs(self._paths)
+        logs = self.logs = ChangeLogs(self._paths)
+        self.ledgers = Ledgers(logs)
         self._settings = ChangesSettings()
-        self._unannounced: set[str] = set()
+        self._unannounced: dict[str, set[str | None]] = {}
+        self._archived = {info.session_id for info in self._index if info.archived}
         self._is_awaiting_room = False
         self.workspaces = Workspaces(self._paths, self.settings, self._tasks)
         self.capture = Capture(self.workspaces, files, logs, journal, self._root_of, self.announce)
@@ -77,9 +83,11 @@ class CaptureService:
         self.supervised.on_step.append(self._reads.follow_step)
         self._epoch = secrets.token_hex(4)
         self.listed = ListedFiles(self._tasks, self.announce)
+        self.lister = Lister(self._paths, files, store, self.listed)
         self.reviewer = Reviewer(
-            self._paths, files, store, self.capture, logs, journal, self.listed
+            self._paths, files, store, self.capture, logs, journal, self.lister
         )
+        self.workspaces.wanted = lambda: pending_digests(self._paths, self.settings().keep_days)
 
     def settings(self) -> ChangesSettings:
         """The user's own, as the store is no one project's. While they are broken, the last."""
@@ -89,11 +97,20 @@ class CaptureService:
             logger.warning("The store keeps its former limits: %s", error)
         return self._settings
 
-    def announce(self, session_id: str) -> None:
-        """Have clients list the changes again, once for a burst."""
+    def folders_of(self, caller: Caller) -> list[Path]:
+        return self._files.buffers.folders_of(caller.connection) or [caller.cwd.resolve()]
+
+    def opened(self, path: Path) -> None:
+        """A file that was folded or on another page gets a row of its own while it is open."""
+        for ledger in self.ledgers:
+            if ledger.is_unsettled(path.as_uri()):
+                self.announce(ledger.root_id, path.as_uri())
+
+    def announce(self, session_id: str, uri: str | None = None) -> None:
+        """Have clients list the changes again, or those of one file, once for a burst."""
         if not self._unannounced:
             self._tasks.start_soon(self._publish)
-        self._unannounced.add(session_id)
+        self._unannounced.setdefault(session_id, set()).add(uri)
 
     def start(self) -> None:
         running = [info.session_id for info in self._index if info.state == "running"]
@@ -128,8 +145,8 @@ class CaptureService:
         return Nothing()
 
     async def own_files(self, params: SessionParams, caller: Caller) -> Touched:
-        await self._logs.load(params.session_id)
-        changes = reversed(self._logs[params.session_id].changes.values())
+        await self.logs.load(params.session_id)
+        changes = reversed(self.logs[params.session_id].changes.values())
         paths = (
             delta.path
             for change in changes
@@ -149,6 +166,9 @@ class CaptureService:
 
     def agent_changed(self, info: AgentInfo) -> None:
         """A dead worker's cell is ended by its successor, or here if the turn is given up."""
+        if info.archived != (info.session_id in self._archived):
+            self._archived ^= {info.session_id}
+            self.announce(info.session_id)  # The workspace's list leaves out archived sessions.
         if info.state != "running" and self.capture.is_in_cell(info.session_id):
             self._tasks.start_soon(_guarded, self.capture.end(info.session_id))
             self._reads.cell_ended(info.session_id)
@@ -166,8 +186,8 @@ class CaptureService:
         await self.supervised.take(session_id)
         problems = self.supervised.problems.pop(session_id, []) + await self.capture.end(session_id)
         self._reads.cell_ended(session_id)
-        await self._logs.load(session_id)
-        changes = self._logs[session_id].changes.values()
+        await self.logs.load(session_id)
+        changes = self.logs[session_id].changes.values()
         new = (c for c in changes if c.entry_id == entry_id or c.timestamp > since)
         deltas = [delta for change in new for delta in change.deltas]
         redacted = await run_sync(self._redacted, deltas) if deltas else {}
@@ -204,12 +224,16 @@ class CaptureService:
     async def _publish(self) -> None:
         await anyio.sleep(_ANNOUNCE_SECONDS)
         self._flush()
-        sessions, self._unannounced = self._unannounced, set()
-        index = self._index
-        changed = [info for info in index if info.session_id in sessions]
-        above = [ancestor for info in changed for ancestor in index.ancestors(info)]
-        for session_id in dict.fromkeys(info.session_id for info in changed + above):
-            self._subscriptions.publish(ChangedEvent(session_id=session_id, topic="changes"))
+        unannounced, self._unannounced = self._unannounced, {}
+        files: dict[str, set[str | None]] = {}
+        for info in (info for info in self._index if info.session_id in unannounced):
+            for member in (info, *self._index.ancestors(info)):
+                files.setdefault(member.session_id, set()).update(unannounced[info.session_id])
+        for session_id, uris in files.items():
+            is_few = None not in uris and len(uris) <= _MOST_ANNOUNCED_FILES
+            named = sorted(filter(None, uris)) if is_few else None
+            event = ChangedEvent(session_id=session_id, topic="changes", uris=named)
+            self._subscriptions.publish(event)
 
 
 async def _guarded(work: Awaitable[object]) -> None:

@@ -164,7 +164,9 @@ class ChatService:
         usage = PrimeError(f"Write it as `{f'/{slash.name} {slash.hint}'.strip()}`.")
         if rest and not slash.argument:
             raise usage
-        values = {"session_id": params.session_id, "cwd": str(cwd)}
+        values: dict[str, object] = {"session_id": params.session_id, "cwd": str(cwd)}
+        if slash.flag:
+            values[slash.flag] = True
         if slash.argument and rest:
             values[slash.argument] = rest
         needs_session = "session_id" in fields and fields["session_id"].is_required()

@@ -32,6 +32,7 @@ from prime_lsp.text.uris import path_of
 from prime_lsp.workspace.capture.reads import Reads
 from prime_lsp.workspace.editing.disk import check_writable
 from prime_lsp.workspace.editing.files import Author, Files, Rewrite
+from prime_lsp.workspace.editing.restored import RestoredTexts
 from prime_lsp.workspace.editing.text_edits import edited, text_of, written
 from prime_lsp.workspace.language.errors import ErrorWatch
 
@@ -45,6 +46,11 @@ class FilesService:
     """Records what a session's own processes have done so far."""
     _check_recorded: Callable[[Path], None]
     """Called before an agent's edit returns. If it raises, the call fails."""
+    _opened: Callable[[Path], None]
+    _restored: RestoredTexts
+
+    async def close(self) -> None:
+        self.files.buffers.leave_all()
 
     def disconnected(self, caller: Caller) -> None:
         self.files.buffers.leave(caller.connection)
@@ -54,8 +60,14 @@ class FilesService:
         return Nothing()
 
     async def typed(self, change: Typed, caller: Caller) -> Nothing:
-        if path := self.files.buffers.typed(caller.connection, change):
+        buffers, link = self.files.buffers, caller.connection
+        is_new = buffers.find(link, change.uri) is None
+        if path := buffers.typed(link, change):
             self.files.typed(path)
+        if is_new and (buffer := buffers.find(link, change.uri)):
+            self._opened(buffer.path)
+            if self._restored.opened(buffer):
+                await self.files.disk_changed(buffer.path)
         return Nothing()
 
     async def closed(self, document: DocumentParams, caller: Caller) -> Nothing:

@@ -2,15 +2,18 @@
 
 import hashlib
 import logging
+import os
+import re
 from collections import defaultdict
-from contextlib import suppress
+from collections.abc import Callable, Sequence
+from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-
-import anyio
 
 from prime_lsp.daemon.caller import Caller
 from prime_lsp.daemon.handlers.capture import CaptureService
+from prime_lsp.daemon.handlers.review_scopes import ReviewScopes
 from prime_lsp.daemon.router import Router
 from prime_lsp.daemon.session_index import SessionIndex
 from prime_lsp.daemon.supervisor import Supervisor
@@ -18,25 +21,35 @@ from prime_lsp.protocol.base import Done
 from prime_lsp.protocol.errors import Disconnected, PrimeError
 from prime_lsp.protocol.internal.capture import SinceParams, Touched
 from prime_lsp.protocol.internal.daemon import DELIVER, DeliverParams
-from prime_lsp.protocol.public.agents import AgentInfo
 from prime_lsp.protocol.public.changes import (
     Changes,
     ChangesParams,
     CommentParams,
     Original,
     OriginalParams,
+    Pending,
+    PendingParams,
+    PendingSession,
     Reviewed,
     ReviewParams,
 )
 from prime_lsp.protocol.public.chat import CHAT, ChatParams
+from prime_lsp.protocol.stored.changes import file_of
 from prime_lsp.protocol.stored.log import Queued
 from prime_lsp.protocol.stored.messages import Text
 from prime_lsp.text.decoding import valid_unicode
 from prime_lsp.workspace.history.journal import Intent, Restoring
+from prime_lsp.workspace.history.ledger import Chain, Chains, Ledger
 from prime_lsp.workspace.review import wording
-from prime_lsp.workspace.review.plans import Action, Flip, Plan
+from prime_lsp.workspace.review.lister import names_of
+from prime_lsp.workspace.review.listing import is_folded
+from prime_lsp.workspace.review.plans import Action, Flip, Plan, Planner, Scope, chain_of, no_such
+
+_AT_LINE = re.compile(r"(.+):(\d{1,9})")
 
 logger = logging.getLogger(__name__)
+
+Choice = Callable[[Planner], list[Flip]]
 
 
 @dataclass(eq=False)
@@ -47,94 +60,216 @@ class ReviewService:
     _captures: CaptureService
 
     def __post_init__(self) -> None:
-        self._reviewer = self._captures.reviewer
-        self._locks: defaultdict[str, anyio.Lock] = defaultdict(anyio.Lock)
-        self._recovered: set[str] = set()
-        """The roots that have been checked for a review that a crash interrupted."""
+        self._reviewer, self._lister = self._captures.reviewer, self._captures.lister
+        self._scopes = ReviewScopes(self._index, self._captures, self._recover)
+        self._warned: dict[str | None, str] = {}
+        """By session, what it was last told that an undo cannot restore."""
 
     async def changes_of(self, params: ChangesParams, caller: Caller) -> Changes:
-        tracked = await self._reviewer.tracked(await self._tree(params.session_id), params.uri)
-        cwd = self._index.get(params.session_id).cwd
-        return Changes(changes=await self._reviewer.describe(tracked), cwd=cwd)
+        scope = await self._scopes.of(params.session_id, params.uri)
+        changes = await self._lister.changes(scope, params.uri, params.by_cell)
+        return Changes(changes=changes, cwd=self._index.get(params.session_id).cwd)
+
+    async def pending(self, params: PendingParams, caller: Caller) -> Pending:
+        scopes = await self._scopes.named(params, caller)
+        top = file_of(params.uri).resolve() if params.uri else Path(self._base(params, caller))
+        files, counts, following = await self._lister.pending(
+            scopes, params.uri, top.as_uri(), params.after
+        )
+        sessions = [
+            PendingSession(session_id=name, name=self._index.get(name).name, files=count)
+            for name, count in counts.items()
+            if count
+        ]
+        return Pending(files=files, sessions=sessions, next=following)
 
     async def original(self, params: OriginalParams, caller: Caller) -> Original:
-        sessions = await self._tree(params.session_id)
-        return Original(text=await self._reviewer.original(sessions, params.uri))
+        scopes = await self._scopes.named(params, caller)
+        return Original(text=await self._lister.original(scopes, params.uri))
 
     async def keep(self, params: ReviewParams, caller: Caller) -> Reviewed:
-        return await self._review(params, "keep")
+        return await self._review(params, "keep", caller)
 
     async def undo(self, params: ReviewParams, caller: Caller) -> Reviewed:
-        return await self._review(params, "undo")
+        return await self._review(params, "undo", caller)
 
     async def redo(self, params: ReviewParams, caller: Caller) -> Reviewed:
-        return await self._review(params, "redo")
+        return await self._review(params, "redo", caller)
 
     async def comment(self, params: CommentParams, caller: Caller) -> Done:
-        sessions = await self._tree(params.session_id)
-        item, hunk = await self._reviewer.find_hunk(sessions, params.hunk_id)
-        author = self._index.get(item.session_id)
-        text = wording.comment(wording.short_name(item.path, author.cwd), hunk, params.text)
-        await self._router.call(CHAT, ChatParams(session_id=author.session_id, text=text), caller)
-        return Done(reply=f"Sent to {author.name}.")
+        scope = await self._scopes.of(params.session_id, None)
+        chain = chain_of(scope.ledger, scope.ledger.chains, params.hunk_id)
+        changes = await self._lister.changes(scope, chain.uri, False) if chain else []
+        for file in (file for change in changes for file in change.files):
+            for hunk in (hunk for hunk in file.hunks if hunk.id == params.hunk_id):
+                author = self._index.get(hunk.session_id)
+                name = wording.short_name(file_of(file.uri), author.cwd)
+                text = wording.comment(name, hunk, params.text)
+                await self._router.call(
+                    CHAT, ChatParams(session_id=hunk.session_id, text=text), caller
+                )
+                return Done(reply=f"Sent to {author.name}.")
+        raise no_such(params.hunk_id)
 
     async def rewind(self, params: SinceParams, caller: Caller) -> Reviewed:
-        info = self._index.get(params.session_id)
-        sessions = await self._tree(info.session_id)
-        async with self._locks[info.root_id]:
-            plan = await self._reviewer.plan_rewind(sessions, params.moment)
-            await self._carry_out(info, plan, "restore")
-        return wording.outcome(plan, "restore", info.cwd)
+        scope, plan = await self._scopes.of(params.session_id, None), Plan()
+        async with self._scopes.lock(scope):
+            for is_forward in (False, True):
+                choice = partial(Planner.rewind, moment=params.moment, is_forward=is_forward)
+                await self._carry_out(
+                    {scope: choice}, plan, "restore", ReviewParams(session_id=None)
+                )
+        return wording.outcome(plan, "restore", self._index.get(params.session_id).cwd)
 
     async def touched(self, params: SinceParams, caller: Caller) -> Touched:
         index = self._index
         cwd = index.get(params.session_id).cwd
         # What an isolated child did counts once it has been merged.
         sessions = [a.session_id for a in index.subtree(params.session_id) if a.cwd == cwd]
-        tracked = await self._reviewer.tracked(sessions)
-        deltas = (item.delta for item in tracked if item.delta.timestamp >= params.moment)
+        await self._captures.logs.load(*sessions)
+        changes = (c for name in sessions for c in self._captures.logs[name].changes.values())
+        deltas = (d for change in changes for d in change.deltas if d.timestamp >= params.moment)
         paths = {
             path for delta in deltas if not (delta.doubt or delta.ignored) for path in delta.paths
         }
         return Touched(paths=sorted(valid_unicode(str(path)) for path in paths))
 
-    async def _review(self, params: ReviewParams, action: Action) -> Reviewed:
-        info = self._index.get(params.session_id)
-        if params.path is not None:
-            if params.uri is not None:
-                raise PrimeError("Name the file by `uri` or by `path`, not by both.")
-            params.uri = Path(info.cwd, params.path).as_uri()
-        sessions = await self._tree(info.session_id)
-        async with self._locks[info.root_id]:
-            plan = await self._reviewer.plan(sessions, params, action)
+    async def _review(self, params: ReviewParams, action: Action, caller: Caller) -> Reviewed:
+        base, named = self._base(params, caller), params.hunk_id or params.change_id or params.path
+        line = _resolve_path(params, base)
+        scopes, plan = await self._scopes.named(params, caller), Plan()
+        if line is not None:
+            params.hunk_id = await self._hunk_at(scopes, params, line)
+        async with AsyncExitStack() as held:
+            for scope in sorted(scopes, key=lambda scope: scope.ledger.root_id):
+                await held.enter_async_context(self._scopes.lock(scope))
+            choices = {s: choice for s in scopes if (choice := self._choice(s, params, action))}
+            if not choices and (named := named or params.uri):
+                raise no_such(named)
             if action == "keep":
-                self._reviewer.record(plan.flips, plan.timestamp)
-                self._announce(plan.flips)
+                await self._keep(choices, params, plan)
             else:
-                await self._carry_out(info, plan, action)
-        reviewed = wording.outcome(plan, action, info.cwd)
-        if reviewed.refused and not any(flip.done for flip in plan.flips):
+                if action == "redo" and not (params.hunk_id or params.change_id):
+                    choices = _last_undone(choices)
+                warning = partial(self._warn, params.session_id, base) if params.warn else None
+                await self._carry_out(choices, plan, action, params, warning)
+        if params.hunk_id and not plan.flips:
+            raise no_such(params.hunk_id)
+        reviewed = wording.outcome(plan, action, base)
+        if reviewed.refused and not any(flip.has_effect for flip in plan.flips):
             raise PrimeError(reviewed.reply)
         return reviewed
 
-    async def _carry_out(self, info: AgentInfo, plan: Plan, action: Restoring) -> None:
-        review = Intent(session_id=info.session_id, action=action, timestamp=plan.timestamp)
-        await self._reviewer.carry_out(info.root_id, review, plan.flips)
-        await self._conclude(info.root_id, review, plan.flips)
+    def _choice(self, scope: Scope, params: ReviewParams, action: Action) -> Choice | None:
+        """None if the scope has nothing by that name."""
+        ledger, hunk_id, change_id = scope.ledger, params.hunk_id, params.change_id
 
-    async def _conclude(self, root_id: str, review: Intent, flips: list[Flip]) -> None:
+        def chains(known: Chains) -> list[Chain]:
+            among = [chain_of(ledger, known, hunk_id)] if hunk_id else list(known.all)
+            return [
+                chain
+                for chain in self._lister.chains(scope, params.uri, filter(None, among))
+                if any(
+                    step.cell.session_id in scope.sessions
+                    and change_id in (None, step.cell.change.id)
+                    for step in chain.steps
+                )
+            ]
+
+        def choose(planner: Planner) -> list[Flip]:
+            named = chains(planner.chains)
+            if hunk_id:
+                return [flip for c in named if (flip := planner.hunk(c, hunk_id, action))]
+            if action == "keep" and not change_id:
+                return planner.marks(named, "kept", lambda step: True)
+            return planner.review(named, action, change_id)
+
+        return choose if chains(ledger.chains) else None
+
+    async def _keep(self, choices: dict[Scope, Choice], params: ReviewParams, plan: Plan) -> None:
+        for scope, choice in choices.items():
+            flips = await self._reviewer.plan(scope, choice)
+            if params.change_id and not params.hunk_id:
+                flips = await self._reviewer.keep_change(scope, flips, params.change_id)
+            for flip in (flip for flip in flips if flip.hunk):
+                await self._reviewer.keep_hunks(flip, {flip.hunk}.__contains__)
+            self._reviewer.record(scope.ledger, flips, plan.timestamp)
+            self._announce(scope, flips)
+            plan.flips += flips
+
+    async def _carry_out(
+        self,
+        choices: dict[Scope, Choice],
+        plan: Plan,
+        action: Restoring,
+        params: ReviewParams,
+        warn: Callable[[list[Flip]], None] | None = None,
+    ) -> None:
+        reviewer, in_parts = self._reviewer, action != "restore"
+        names = names_of(params.uri) if params.uri else set()
+        if warn:
+            planned = [await reviewer.plan(s, c, in_parts=False) for s, c in choices.items()]
+            warn(reviewer.losses(flip for flips in planned for flip in flips))
+        done: defaultdict[Scope, list[Flip]] = defaultdict(list)
+        reviews = {
+            scope: Intent(session_id=scope.session_id, action=action, timestamp=plan.timestamp)
+            for scope in choices
+        }
+        while True:
+            attempt = Plan()
+            work = {s: await reviewer.plan(s, c, in_parts=in_parts) for s, c in choices.items()}
+            for scope, flips in sorted(work.items(), key=_age, reverse=action != "redo"):
+                for flip in flips:
+                    flip.is_bulk = not params.hunk_id and (not params.uri or is_folded(params.uri))
+                    flip.is_named = bool(params.hunk_id) or flip.chain.uri in names
+                await reviewer.carry_out(scope, reviews[scope], flips, attempt)
+                done[scope] += flips
+            plan.flips += attempt.flips
+            # Taking out one agent's lines can bring back another's, which were under them.
+            is_shared = len(work) > 1 and action == "undo" and any(f.refused for f in attempt.flips)
+            done_now = [flip for flip in attempt.flips if flip.has_effect]
+            if params.change_id or not any(is_shared or _uncovers(flip) for flip in done_now):
+                break
+            for flip in attempt.flips:
+                flip.refused = []
+        plan.ambiguous += attempt.ambiguous
+        for scope, flips in done.items():
+            await self._conclude(scope.ledger, reviews[scope], flips)
+            self._announce(scope, flips)
+
+    def _warn(self, session_id: str | None, base: str, lost: list[Flip]) -> None:
+        warned = self._warned.pop(session_id, None)
+        if lost and (warning := wording.losses(lost, base)) != warned:
+            self._warned[session_id] = warning
+            raise PrimeError(warning)
+
+    async def _hunk_at(self, scopes: Sequence[Scope], params: ReviewParams, line: int) -> str:
+        files, _, _ = await self._lister.pending(scopes, params.uri, params.uri or "", None)
+        for hunk in (hunk for file in files for hunk in file.hunks):
+            if hunk.line < line <= hunk.line + max(hunk.line_count, 1):
+                return hunk.id
+        raise no_such(f"at {params.path}")
+
+    async def _recover(self, ledger: Ledger) -> None:
+        if interrupted := self._reviewer.recover(ledger):
+            await self._conclude(ledger, *interrupted)
+            self._captures.announce(ledger.root_id)
+
+    async def _conclude(self, ledger: Ledger, review: Intent, flips: list[Flip]) -> None:
         """Each agent hears of its own work, and the one under review of all."""
-        done = [flip for flip in flips if flip.done]
-        self._announce(done)
-        if done and review.action != "restore":  # A move along the tree has its own message.
-            for session_id in {flip.item.session_id for flip in done} | {review.session_id}:
-                its = [f for f in done if session_id in (review.session_id, f.item.session_id)]
-                try:
-                    text = wording.for_agent(its, review.action, self._index.get(session_id).cwd)
-                    await self._tell(session_id, text, review)
-                except PrimeError as error:
-                    logger.warning("%s was not told of a review: %s", session_id, error)
-        self._reviewer.finish(root_id)
+        files = defaultdict(list)
+        # A move along the tree has its own message.
+        for flip in (flip for flip in flips if flip.has_effect and review.action != "restore"):
+            for session_id in {review.session_id, *(step.cell.session_id for step in flip.steps)}:
+                files[session_id].append((flip.path, flip.places))
+        for session_id, its in files.items():
+            assert review.action != "restore"
+            try:
+                text = wording.for_agent(its, review.action, self._index.get(session_id).cwd)
+                await self._tell(session_id, text, review)
+            except PrimeError as error:
+                logger.warning("%s was not told of a review: %s", session_id, error)
+        self._reviewer.finish(ledger.root_id)
 
     async def _tell(self, session_id: str, text: str, review: Intent) -> None:
         """The message's id comes from the review, so that it is delivered once if sent again."""
@@ -146,20 +281,37 @@ class ReviewService:
             return
         await self._supervisor.call(session_id, DELIVER, params)
 
-    def _announce(self, flips: list[Flip]) -> None:
-        for session_id in {flip.item.session_id for flip in flips}:
+    def _announce(self, scope: Scope, flips: list[Flip]) -> None:
+        authors = {step.cell.session_id for flip in flips for step in flip.chain.steps}
+        for session_id in authors.intersection(scope.sessions):
             self._captures.announce(session_id)
 
-    async def _tree(self, session_id: str) -> list[str]:
-        """The session and its descendants, once their records agree with the files."""
-        root_id = self._index.get(session_id).root_id
-        if root_id not in self._recovered:
-            async with self._locks[root_id]:
-                members = [info.session_id for info in self._index if info.root_id == root_id]
-                if interrupted := await self._reviewer.recover(root_id, members):
-                    await self._conclude(root_id, *interrupted)
-                self._recovered.add(root_id)
-        sessions = [info.session_id for info in self._index.subtree(session_id)]
-        for member in sessions:
-            await self._captures.supervised.take(member)
-        return sessions
+    def _base(self, params: ReviewParams | PendingParams, caller: Caller) -> str:
+        return self._index.get(params.session_id).cwd if params.session_id else str(caller.cwd)
+
+
+def _resolve_path(params: ReviewParams, base: str) -> int | None:
+    """Set `uri` from `path`, and give the line that follows the name, if one does."""
+    if params.path is None:
+        return None
+    if params.uri is not None:
+        raise PrimeError("Name the file by `uri` or by `path`, not by both.")
+    at = None if os.path.lexists(Path(base, params.path)) else _AT_LINE.fullmatch(params.path)
+    params.uri = Path(base, at[1] if at else params.path).as_uri()
+    return int(at[2]) if at else None
+
+
+def _last_undone(choices: dict[Scope, Choice]) -> dict[Scope, Choice]:
+    """Those of the scopes that the newest undo acted on."""
+    times = {scope: scope.last_undo() for scope in choices}
+    latest = max(times.values(), default="")
+    return {scope: choice for scope, choice in choices.items() if times[scope] == latest}
+
+
+def _age(work: tuple[Scope, list[Flip]]) -> str:
+    return max((flip.step.delta.timestamp for flip in work[1]), default="")
+
+
+def _uncovers(flip: Flip) -> bool:
+    pieces = flip.net.hunks.pieces if flip.net and flip.net.hunks and not flip.hunk else ()
+    return not flip.is_forward and any(piece.under for piece in pieces)

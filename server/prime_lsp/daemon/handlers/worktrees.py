@@ -4,6 +4,7 @@ import logging
 import time
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from pathlib import Path
 
 import anyio
@@ -30,8 +31,9 @@ from prime_lsp.text.decoding import is_utf8
 from prime_lsp.workspace.capture.workspaces import MEGABYTE
 from prime_lsp.workspace.editing.disk import read_disk
 from prime_lsp.workspace.editing.files import Author, Files
+from prime_lsp.workspace.review.plans import Planner, Scope
 from prime_lsp.workspace.worktrees.isolation import Difference, Isolation
-from prime_lsp.workspace.worktrees.merging import merge_all
+from prime_lsp.workspace.worktrees.merging import merge_all, rewound_merges
 
 _ADMISSION_SECONDS = 3600
 """How long a worktree may wait for its session to appear."""
@@ -90,20 +92,40 @@ class WorktreeService:
         return WorktreeDiff(text=await run_sync("".join, unified))
 
     async def merge(self, params: MergeParams, caller: Caller) -> Merged:
-        restorer, author = self._captures.reviewer.restorer, Author(params.author, params.entry_id)
-        await self._captures.supervised.take(params.author)
+        child, reviewer = params.session_id, self._captures.reviewer
+        author, isolation = Author(params.author, params.entry_id, child), self._isolation(child)
+        scope = await self._scope(child)
+        for session_id in (params.author, *scope.sessions):
+            await self._captures.supervised.take(session_id)
         async with self._lock:
-            differences = await self._differences(params.session_id)
-            result, merged = await merge_all(differences, set(params.uris), restorer, author)
-            if merged:
-                await run_sync(self._isolation(params.session_id).advance, merged)
+            allowed, differences = set(params.uris), await self._differences(child)
+            result, merged = await merge_all(differences, allowed, reviewer.restorer, author)
+            if new := [difference for difference in merged if not difference.is_rewound]:
+                await run_sync(isolation.advance, new)
+        # From now on that work is reviewed in the project, and only there.
+        copies = {(isolation.top / difference.name).as_uri() for difference in merged}
+        chains = [chain for chain in scope.ledger.chains.all if chain.uri in copies]
+        marks = partial(Planner.marks, chains=chains, mark="merged", is_chosen=lambda step: True)
+        reviewer.record(scope.ledger, await reviewer.plan(scope, marks), timestamp())
+        self._captures.announce(child)
         return result
+
+    async def _scope(self, session_id: str) -> Scope:
+        root_id = self._index.get(session_id).root_id
+        tree, below = (
+            {a.session_id for a in self._index.subtree(s)} for s in (root_id, session_id)
+        )
+        return Scope(await self._captures.ledgers.of(root_id, tree), session_id, below)
 
     def _isolation(self, session_id: str) -> Isolation:
         limit = int(self._captures.settings().max_file_mb * MEGABYTE)
         return Isolation(self._folder / session_id, self._captures.workspaces.store, limit)
 
     async def _differences(self, session_id: str) -> list[Difference]:
+        rewound = rewound_merges((await self._scope(session_id)).ledger, session_id)
+        return rewound + await self._in_worktree(session_id)
+
+    async def _in_worktree(self, session_id: str) -> list[Difference]:
         isolation = self._isolation(session_id)
         return await run_sync(isolation.differences) if isolation.exists() else []
 
@@ -156,7 +178,7 @@ class WorktreeService:
         expiry = datetime.now(UTC) - timedelta(days=self._captures.settings().keep_days)
         if info.last_activity < timestamp(expiry):
             return True
-        return not await self._differences(owner) and not self._is_in_use(info)
+        return not await self._in_worktree(owner) and not self._is_in_use(info)
 
     def _is_in_use(self, info: AgentInfo) -> bool:
         below = self._index.subtree(info.session_id)

@@ -134,7 +134,7 @@ class Mirror:
     async def _changes(self) -> list[Change]:
         """Without them, a cell still has its output."""
         with suppress(PrimeError):
-            params = ChangesParams(session_id=self.session_id)
+            params = ChangesParams(session_id=self.session_id, by_cell=True)
             return (await self._daemon.call(CHANGES, params)).changes
         return []
 

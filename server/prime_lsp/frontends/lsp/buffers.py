@@ -5,6 +5,7 @@ each edit names the state that it expects. The daemon keeps the deadlines of its
 """
 
 import time
+from collections.abc import Iterable
 from typing import Any
 
 import anyio
@@ -13,6 +14,7 @@ from lsprotocol import types
 from prime_lsp.client.daemon import DaemonClient
 from prime_lsp.frontends.lsp.documents import Document
 from prime_lsp.frontends.lsp.editor import Editor
+from prime_lsp.frontends.lsp.notebooks import Notebook
 from prime_lsp.protocol.base import Nothing
 from prime_lsp.protocol.errors import PrimeError
 from prime_lsp.protocol.internal import buffers
@@ -28,10 +30,13 @@ from prime_lsp.protocol.internal.buffers import (
 )
 from prime_lsp.protocol.public.editor import (
     BUFFER,
+    CELLS,
     LANGUAGE,
+    NOTEBOOK_FRAGMENT,
     REBASE,
     RELOAD,
     SAVE,
+    SAVE_ANNOTATION,
     Acted,
     DocumentParams,
     LanguageAnswer,
@@ -39,6 +44,7 @@ from prime_lsp.protocol.public.editor import (
 )
 from prime_lsp.text.decoding import valid_unicode
 from prime_lsp.text.lines import endings, with_ending
+from prime_lsp.text.notebooks import cells_of
 from prime_lsp.text.positions import line_edits
 from prime_lsp.text.style import plain
 from prime_lsp.text.uris import path_of
@@ -78,8 +84,31 @@ class OpenBuffers:
             self._daemon.notify(buffers.SAVED, DocumentText(uri=document.uri, text=document.text))
 
     def did_close(self, params: types.DidCloseTextDocumentParams) -> None:
-        if document := self.documents.pop(params.text_document.uri, None):
-            self._daemon.notify(buffers.CLOSED, DocumentParams(uri=document.uri))
+        self._close(params.text_document.uri)
+
+    def did_open_notebook(self, params: types.DidOpenNotebookDocumentParams) -> None:
+        if path := path_of(params.notebook_document.uri):
+            notebook = Notebook(params, path)
+            self.documents[notebook.uri] = notebook
+            self._daemon.notify(buffers.TYPED, notebook.whole())
+
+    def did_change_notebook(self, params: types.DidChangeNotebookDocumentParams) -> None:
+        notebook = self.documents.get(params.notebook_document.uri + NOTEBOOK_FRAGMENT)
+        if isinstance(notebook, Notebook) and params.change.cells:
+            notebook.change_cells(params.change.cells, self._editor.encoding)
+            self._daemon.notify(buffers.TYPED, notebook.whole())
+
+    def did_save_notebook(self, params: types.DidSaveNotebookDocumentParams) -> None:
+        if notebook := self.documents.get(params.notebook_document.uri + NOTEBOOK_FRAGMENT):
+            notebook.note_saved()
+            self._daemon.notify(buffers.SAVED, DocumentText(uri=notebook.uri, text=notebook.base))
+
+    def did_close_notebook(self, params: types.DidCloseNotebookDocumentParams) -> None:
+        self._close(params.notebook_document.uri + NOTEBOOK_FRAGMENT)
+
+    def _close(self, uri: str) -> None:
+        if self.documents.pop(uri, None):
+            self._daemon.notify(buffers.CLOSED, DocumentParams(uri=uri))
 
     async def fetch(self, params: FetchParams) -> Fetched:
         document = self.documents.get(params.uri)
@@ -91,17 +120,23 @@ class OpenBuffers:
             return Fetched(state=document.state())
         if found.text is None:
             return Fetched(state=None)
-        if not found.dirty:
-            document.base = plain(found.text)
-        return Fetched(
-            state=BufferState(
+        if isinstance(
+            document, Notebook
+        ):  # Its cells have come by now. Outputs can be unsaved too.
+            state = document.state()
+        else:
+            state = BufferState(
                 text=valid_unicode(found.text),
                 version=found.version,
                 base=document.base,
                 dirty=found.dirty,
                 encoding=found.encoding,
+                saves_exactly=found.saves_exactly,
             )
-        )
+        if not found.dirty:
+            state.base = document.base = plain(state.text)
+        state.dirty = found.dirty
+        return Fetched(state=state)
 
     async def apply(self, params: ApplyParams) -> Applied:
         state = (await self.fetch(FetchParams(uri=params.uri, exact=True))).state
@@ -110,18 +145,40 @@ class OpenBuffers:
             return Applied(outcome="outdated")
         if time.monotonic() > params.deadline:
             return Applied(outcome="unknown", reason="it did not answer in time")
-        edit = self._workspace_edit(params.uri, state, params.text)
-        if self._editor.has_plugin:
-            answer = await self._send_edit(edit)
+        if isinstance(document, Notebook):
+            answer = await self._edit_cells(document, params.text)
         else:
-            answer = await self._send_and_observe(document, edit, params.text)
+            edit = self._workspace_edit([(params.uri, state.version, state.text, params.text)])
+            if params.save:
+                edit.change_annotations = {SAVE_ANNOTATION: types.ChangeAnnotation("Save")}
+            if self._editor.has_plugin:
+                answer = await self._send_edit(edit)
+            else:
+                answer = await self._send_and_observe(document, edit, params.text)
         answer.version = state.version
-        is_to_save = params.save and self._editor.has_plugin and answer.outcome == "applied"
-        if is_to_save and time.monotonic() < params.deadline:
+        if params.save and answer.outcome == "applied" and time.monotonic() < params.deadline:
             answer.saved = Acted(ok=False, reason="the editor did not answer in time")
             with anyio.move_on_after(params.deadline - time.monotonic()):
                 answer.saved = await self.save(DocumentParams(uri=params.uri))
         return answer
+
+    async def _edit_cells(self, notebook: Notebook, text: str) -> Applied:
+        if (cells := cells_of(text)) is None:
+            return Applied(outcome="refused", reason="the result would not be a notebook")
+        edit = notebook.edit_to(cells)
+        if edit.splices and not self._editor.has_plugin:
+            return Applied(outcome="refused", reason="LSP cannot add or remove a notebook's cells")
+        if edit.splices:
+            answer = await self._editor.ask_plugin(CELLS, edit)
+            return Applied(
+                outcome="applied" if answer.ok else "refused", reason=answer.reason or ""
+            )
+        texts = [(*notebook.cell_document(each.index), each.source) for each in edit.sources]
+        return (
+            await self._send_edit(self._workspace_edit(texts))
+            if texts
+            else Applied(outcome="applied")
+        )
 
     async def _send_and_observe(
         self, document: Document, edit: types.WorkspaceEdit, text: str
@@ -160,19 +217,21 @@ class OpenBuffers:
             return Applied(outcome="applied")
         return Applied(outcome="refused", reason=(answer and answer.failure_reason) or "it refused")
 
-    def _workspace_edit(self, uri: str, state: BufferState, after: str) -> types.WorkspaceEdit:
-        # Emacs holds a CRLF file with LF endings, and would show a CR as a character.
-        if list(endings(state.text)) == ["\n"]:
-            after = with_ending(after, "\n")
-        edits: list[Any] = [
-            types.TextEdit(types.Range(types.Position(*start), types.Position(*end)), text)
-            for start, end, text in line_edits(state.text, after, self._editor.encoding)
-        ]
+    def _workspace_edit(self, texts: Iterable[tuple[str, int, str, str]]) -> types.WorkspaceEdit:
+        """For each document: its URI, its version, its text, and what that is to become."""
+        changes = []
+        for uri, version, before, after in texts:
+            # Emacs holds a CRLF file with LF endings, and would show a CR as a character.
+            wanted = with_ending(after, "\n") if list(endings(before)) == ["\n"] else after
+            edits: list[Any] = [
+                types.TextEdit(types.Range(types.Position(*start), types.Position(*end)), text)
+                for start, end, text in line_edits(before, wanted, self._editor.encoding)
+            ]
+            changes.append((types.OptionalVersionedTextDocumentIdentifier(uri, version), edits))
         versioned = self._editor.can("workspace.workspace_edit.document_changes")
         if not (versioned or self._editor.has_plugin):
-            return types.WorkspaceEdit(changes={uri: edits})
-        document = types.OptionalVersionedTextDocumentIdentifier(uri, state.version)
-        return types.WorkspaceEdit(document_changes=[types.TextDocumentEdit(document, edits)])
+            return types.WorkspaceEdit(changes={document.uri: edits for document, edits in changes})
+        return types.WorkspaceEdit(document_changes=[types.TextDocumentEdit(*c) for c in changes])
 
     async def set_base(self, params: DocumentText) -> Nothing:
         if document := self.documents.get(params.uri):

@@ -59,8 +59,7 @@ class Document:
         if isinstance(change, types.TextDocumentContentChangeWholeDocument):
             self.lines = split_lines(valid_unicode(change.text))
             return self.whole()
-        start, end = (Point(p.line, p.character) for p in (change.range.start, change.range.end))
-        span = splice(self.lines, TextEdit(start, end, valid_unicode(change.text)), encoding)
+        span = splice(self.lines, edit_of(change), encoding)
         changed = self.lines[span.new_start : span.new_end]
         return Typed(uri=self.uri, start=span.old_start, end=span.old_end, lines=changed)
 
@@ -79,3 +78,8 @@ class Document:
         except OSError:
             self._disk_stamp, self._disk_text = None, ""
         return self._disk_text
+
+
+def edit_of(change: types.TextDocumentContentChangePartial) -> TextEdit:
+    start, end = (Point(p.line, p.character) for p in (change.range.start, change.range.end))
+    return TextEdit(start, end, valid_unicode(change.text))

@@ -14,6 +14,7 @@ from pygls.lsp.server import LanguageServer
 from pygls.protocol import JsonRPCResponseMessage
 
 from prime_lsp import __version__
+from prime_lsp.frontends.lsp.notebooks import SYNC
 from prime_lsp.protocol.command import Command, P, R
 from prime_lsp.protocol.errors import PrimeError, explain_invalid
 from prime_lsp.text.positions import Encoding
@@ -39,7 +40,9 @@ def _converter() -> Converter:
 
 class Editor(LanguageServer):
     def __init__(self) -> None:
-        super().__init__("prime-lsp", __version__, converter_factory=_converter)
+        super().__init__(
+            "prime-lsp", __version__, notebook_document_sync=SYNC, converter_factory=_converter
+        )
         self.client_name: str | None = None
         self.stopping = threading.Event()
         self.replace(types.EXIT, lambda _: self.stopping.set())

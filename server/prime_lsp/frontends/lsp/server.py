@@ -85,6 +85,10 @@ class Server:
         editor.replace(types.TEXT_DOCUMENT_DID_CHANGE, buffers.did_change)
         editor.replace(types.TEXT_DOCUMENT_DID_SAVE, buffers.did_save)
         editor.replace(types.TEXT_DOCUMENT_DID_CLOSE, buffers.did_close)
+        editor.replace(types.NOTEBOOK_DOCUMENT_DID_OPEN, buffers.did_open_notebook)
+        editor.replace(types.NOTEBOOK_DOCUMENT_DID_CHANGE, buffers.did_change_notebook)
+        editor.replace(types.NOTEBOOK_DOCUMENT_DID_SAVE, buffers.did_save_notebook)
+        editor.replace(types.NOTEBOOK_DOCUMENT_DID_CLOSE, buffers.did_close_notebook)
         editor.replace(types.WORKSPACE_EXECUTE_COMMAND, self._execute)
         editor.protocol.fm.commands.update(dict.fromkeys(COMMANDS, self._execute))
 

@@ -18,7 +18,10 @@ class EditorState(Model):
 
 
 class Typed(DocumentParams):
-    """`lines[start:end]` of the document are now these. An `end` of null stands for its end."""
+    """`lines[start:end]` of the document are now these. An `end` of null stands for its end.
+
+    A notebook's lines are those of `text.notebooks.cell_lines`.
+    """
 
     start: int = 0
     end: int | None = None
@@ -50,6 +53,9 @@ class BufferState(Model):
     dirty: bool
     encoding: str = "utf-8"
     """In which the editor would save. Only a plugin tells."""
+    saves_exactly: bool = True
+    is_notebook: bool = False
+    """`text` is then its JSON, with the cells that the editor has."""
 
     @property
     def uses_utf8(self) -> bool:
@@ -58,7 +64,7 @@ class BufferState(Model):
     def digest(self) -> str:
         """Covers all that an edit which was worked out from this state relies on."""
         return hashlib.sha256(
-            f"{self.dirty} {self.uses_utf8} {plain(self.text)}".encode()
+            f"{self.dirty} {self.uses_utf8} {self.saves_exactly} {plain(self.text)}".encode()
         ).hexdigest()
 
 

@@ -24,7 +24,22 @@ class Hunk(Model):
     """The lines that it took away, without their endings."""
     added: list[str]
     overlapped: bool = False
-    """Edited since, so undoing it alone would be refused."""
+    """Edited since, so it is undone only when it is named."""
+    above: list[str] = Field(default_factory=list)
+    """Up to three lines of context."""
+    below: list[str] = Field(default_factory=list)
+    cell: int | None = None
+    """In a notebook, the cell that it starts in, from 0. `line` is then one of the JSON."""
+    cell_line: int = 0
+    """Where it starts in that cell's source."""
+    session_id: str = ""
+    """The agent that last touched it."""
+
+    @property
+    def place(self) -> str:
+        if self.cell is None:
+            return f"line {self.line + 1}"
+        return f"cell {self.cell + 1}, line {self.cell_line + 1}"
 
 
 class FileChange(Model):
@@ -56,11 +71,13 @@ class Change(Model):
 class ChangesParams(SessionParams):
     uri: str | None = None
     """Only this file, or the files in this folder."""
+    by_cell: bool = False
+    """Give each cell's own hunks, in place of their sum."""
 
 
 class Changes(Model):
     changes: list[Change]
-    """Oldest first, descendants' included."""
+    """Oldest first, descendants' included. A hunk is under the newest change that touched it."""
     cwd: str | None = None
     """The session's directory."""
 
@@ -73,7 +90,7 @@ class Changes(Model):
             rows.insert(0, f"({hidden:,} earlier changes to files)")
         # Indented, so that it is a code block whatever the names hold.
         block = "\n".join(f"    {row}" for row in rows)
-        return f"Oldest first. `/keep`, `/undo` and `/redo` take a file, or else all.\n\n{block}"
+        return f"Oldest first. `/keep` and `/undo` take a file, or else all.\n\n{block}"
 
     def _row(self, file: FileChange) -> str:
         row = f"{file.state:8}{file.kind:9}{self._name(file.uri)}"
@@ -89,11 +106,50 @@ class Changes(Model):
         return name if name.isprintable() else repr(name)
 
 
-class ReviewParams(ChangesParams):
+class PendingParams(Model):
+    session_id: str | None = None
+    workspace: bool = False
+    """Take in every recent session of the client's folders. It is implied without `sessionId`."""
+    uri: str | None = None
+    """Only this file, or the files in this folder."""
+    after: str | None = None
+    """The last page's `next`."""
+
+
+class PendingFile(FileChange):
+    session_id: str
+    """The root, or the session that was asked about."""
+    files: int = 0
+    """If the row is a folder: how many files it stands for. Ask with its `uri` to open it."""
+
+
+class PendingSession(Model):
+    session_id: str
+    name: str
+    files: int
+
+
+class Pending(Model):
+    files: list[PendingFile]
+    """By URI. Past 200, the fullest folders take a row each. Open files always have their own."""
+    sessions: list[PendingSession]
+    """Those with pending work, the most recently active first. Their counts cover every page."""
+    next: str | None = None
+
+
+class ReviewParams(Model):
+    session_id: str | None
+    """Null for the whole workspace."""
+    workspace: bool = False
+    """As in `prime.changes.pending`."""
+    uri: str | None = None
+    """Only this file, or the files in this folder."""
     path: str | None = Field(default=None, min_length=1)
-    """In place of `uri`: a file's name, from the session's directory."""
+    """In place of `uri`: a name from the session's directory. With `:LINE`, the hunk there."""
     change_id: str | None = Field(default=None, min_length=1)
     hunk_id: str | None = Field(default=None, min_length=1)
+    warn: bool = False
+    """If an undo cannot restore some file, it fails and does nothing, until it is sent again."""
 
 
 class Reviewed(Done):
@@ -106,7 +162,9 @@ class CommentParams(SessionParams):
     text: str = Field(min_length=1)
 
 
-class OriginalParams(SessionParams):
+class OriginalParams(Model):
+    session_id: str | None
+    workspace: bool = False
     uri: str
 
 
@@ -122,25 +180,32 @@ CHANGES = Command(
     Slash("changes", view="changes"),
     repeatable=True,
 )
+PENDING = Command(
+    "prime.changes.pending",
+    PendingParams,
+    Pending,
+    "List what is still to review: a row for each file, with its net hunks.",
+    repeatable=True,
+)
 KEEP = Command(
     "prime.changes.keep",
     ReviewParams,
     Reviewed,
     "Mark pending changes as reviewed: a hunk, a file, a change or all.",
-    Slash("keep", "path", "[FILE]"),
+    Slash("keep", "path", "[FILE[:LINE]]"),
 )
 UNDO = Command(
     "prime.changes.undo",
     ReviewParams,
     Reviewed,
     "Take changes back: a hunk, a file, a change or all.",
-    Slash("undo", "path", "[FILE]"),
+    Slash("undo", "path", "[FILE[:LINE]]", flag="warn"),
 )
 REDO = Command(
     "prime.changes.redo",
     ReviewParams,
     Reviewed,
-    "Make undone changes again.",
+    "Reverse the last undo, or make a named hunk or change again.",
     Slash("redo", "path", "[FILE]"),
 )
 COMMENT = Command(

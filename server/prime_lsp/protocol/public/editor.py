@@ -57,8 +57,14 @@ class PromptContext(Model):
     """Text that was piped in."""
 
 
+NOTEBOOK_FRAGMENT = "#cells"
+SAVE_ANNOTATION = "prime.save"
+"""An edit that has this among its `changeAnnotations` is followed by `prime/save`."""
+
+
 class DocumentParams(Model):
     uri: str
+    """That of a notebook which is open by its cells ends in `#cells`."""
 
 
 class BufferText(Model):
@@ -69,6 +75,35 @@ class BufferText(Model):
     dirty: bool = False
     encoding: str = "utf-8"
     """The editor's name for the encoding in which it would save."""
+    saves_exactly: bool = True
+    """False if `prime/save` would run a formatter now. The server then writes the file itself."""
+
+
+class NotebookCell(Model):
+    kind: str
+    """`code`, `markdown` or `raw`."""
+    source: str
+
+
+class CellSource(Model):
+    index: int
+    source: str
+
+
+class CellSplice(Model):
+    start: int
+    end: int
+    cells: list[NotebookCell]
+
+
+class CellsParams(DocumentParams):
+    """Indexes count the cells as they are before the edit."""
+
+    expected: list[str]
+    """Each cell's source. If the notebook has others by now, refuse."""
+    sources: list[CellSource]
+    splices: list[CellSplice]
+    """In order."""
 
 
 class Acted(Model):
@@ -119,6 +154,12 @@ REBASE = Command(
     DocumentParams,
     Acted,
     "The disk has changed: keep the buffer's unsaved text, and let the next save pass unwarned.",
+)
+CELLS = Command(
+    "prime/cells",
+    CellsParams,
+    Acted,
+    "Add, remove and edit cells of an open notebook, in one step. Other cells keep their outputs.",
 )
 LANGUAGE = Command(
     "prime/language", LanguageParams, LanguageAnswer, "Ask the editor's language servers."

@@ -109,6 +109,8 @@ class ChangedEvent(_Event):
 
     type: Literal["changed"] = "changed"
     topic: Literal["changes", "harness"]
+    uris: list[str] | None = None
+    """If only these files' hunks can have changed, as after typing."""
 
 
 Event = Annotated[

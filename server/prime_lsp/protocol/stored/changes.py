@@ -12,8 +12,9 @@ from prime_lsp.protocol.errors import PrimeError
 from prime_lsp.protocol.stored.log import new_entry_id
 from prime_lsp.text.uris import path_of
 
-Mark = Literal["pending", "kept", "undone", "rewound"]
-"""`rewound` is undone by a move along the tree, which the opposite move takes back."""
+Mark = Literal["pending", "kept", "undone", "rewound", "merged"]
+"""`rewound` is undone by a move along the tree, which the opposite move takes back. `merged` is
+work in a worktree that is now reviewed in the project."""
 
 
 def file_of(uri: str) -> Path:
@@ -64,6 +65,8 @@ class Delta(Model):
     """git ignores it, and a program changed it. It is reviewed whole."""
     new_link: bool = False
     """It became a hard link to another file, which an undo must not write through."""
+    merged_from: str | None = None
+    """The session whose worktree it came from."""
 
     @property
     def path(self) -> Path:
@@ -105,3 +108,26 @@ class Marked(Model):
     """The same in all the records of one keep, undo, redo or rewind."""
     mark: Mark
     parts: list[str]
+    """A delta's own id stands for all its parts."""
+    by_hand: bool = False
+    """They were found to have been taken back by other means."""
+    texts: tuple[str, str] | None = None
+    """The digests of the file before and after an undo that took more than the agent's lines."""
+
+
+class Netted(Model):
+    """A delta that takes the place of some parts, so that each hunk of their sum is a part."""
+
+    change_id: str
+    delta: Delta
+    replaces: list[str]
+    spans: list[tuple[int, int, int, int]] | None = None
+    """Each hunk's lines in both versions, which then hold the lines that are reviewed."""
+
+
+class Moved(Model):
+    """The user has renamed a file that had pending work."""
+
+    timestamp: str = Field(default_factory=timestamp)
+    uri: str
+    old_uri: str

@@ -27,7 +27,7 @@ from prime_lsp.workspace.capture.workspaces import MEGABYTE, Workspaces
 from prime_lsp.workspace.disk import read_exactly
 from prime_lsp.workspace.editing.files import Author, Files, Written
 from prime_lsp.workspace.git import Head
-from prime_lsp.workspace.history.change_log import ChangeLogs
+from prime_lsp.workspace.history.change_log import ChangeLogs, Line
 from prime_lsp.workspace.history.journal import Journal
 
 _PLAIN_FILE = stat.S_IFREG | 0o644
@@ -44,7 +44,10 @@ class _Cell:
     draft: Draft
     head: Head
     written_directly: set[str] = field(default_factory=set)
-    """Paths that editors have yet to catch up with."""
+    unsent: set[str] = field(default_factory=set)
+    """Those that editors have yet to catch up with."""
+    problems: dict[Path, str | None] = field(default_factory=dict)
+    sending: anyio.Lock = field(default_factory=anyio.Lock)
     began: float = field(default_factory=time.time)
     covered_inodes: set[int] = field(default_factory=set)
     """Of the files that changed while it ran, whose former content the file index therefore had."""
@@ -156,6 +159,7 @@ class Capture:
             if cell.written_directly and (was_at := cell.head.moved_from()):
                 cell.draft.note_head(was_at)
                 cell.draft.doubt_unproven("it came with a checkout, pull or reset")
+            self.note_commits(session_id, cell.head.commits())
             self.keep(session_id, cell.draft.finish())
             self._journal.cell_ended(session_id)
             cell.ended.set()
@@ -165,6 +169,14 @@ class Capture:
 
     def is_in_cell(self, session_id: str) -> bool:
         return session_id in self._cells or session_id in self._unwatched
+
+    def is_watched(self, session_id: str) -> bool:
+        """Whether it is in a cell whose work only a watcher will find."""
+        return session_id in self._cells
+
+    def note_commits(self, session_id: str, commits: list[str]) -> None:
+        if commits:
+            self._logs.add(session_id, Line(commits=commits))
 
     def flush(self) -> bool:
         """Write what a full disk has kept in memory. False if there is still no room."""
@@ -233,10 +245,11 @@ class Capture:
 
     async def _update_editors(self, cell: _Cell) -> list[str]:
         """An editor answers only after it has told of any save that came before."""
-        opened = [
-            path for path in self._files.buffers.paths() if str(path) in cell.written_directly
-        ]
-        return [problem for path in opened if (problem := await self._files.disk_changed(path))]
+        async with cell.sending:
+            written, cell.unsent = cell.unsent, set()
+            for path in (path for path in self._files.buffers.paths() if str(path) in written):
+                cell.problems[path] = await self._files.disk_changed(path)
+        return list(filter(None, cell.problems.values()))
 
     def _last_recorded(self) -> dict[str, Version | None]:
         """By path, what the running cells are on record as having left there."""
@@ -254,7 +267,7 @@ class Capture:
         self._cells[params.session_id] = _Cell(workspace, Suspect(params), draft, head)
 
     def _record(self, author: Author, delta: Delta) -> None:
-        draft = self.draft_for(author)
+        draft, delta.merged_from = self.draft_for(author), author.merged_from
         draft.add(delta, is_proven=True)
         self.keep(author.session_id, draft.so_far())
 
@@ -300,6 +313,8 @@ class Capture:
         if self._cells_in(workspace):
             await self._resumed.wait()
             await self.barrier(workspace)
+            for cell in self._cells_in(workspace):
+                await self._update_editors(cell)
 
     async def _update(self, workspace: Workspace, only: str | None) -> None:
         if not workspace.is_surveyed:
@@ -378,6 +393,7 @@ class Capture:
         )
         cell.draft.add(delta, verdict.is_proven, was_watched=True)
         cell.written_directly.add(seen.path)
+        cell.unsent.add(seen.path)
 
     def _is_a_save(self, seen: Transition) -> bool:
         """Whether the user typed this very text, after the file's last change and before this."""

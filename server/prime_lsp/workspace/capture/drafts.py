@@ -59,7 +59,11 @@ class Draft:
             if last.before == delta.after and (delta.after is None or delta.after.digest):
                 del self._deltas[last.id]
                 return
-            if (last.doubt, last.rivals) == (delta.doubt, delta.rivals):
+            if (last.doubt, last.rivals, last.merged_from) == (
+                delta.doubt,
+                delta.rivals,
+                delta.merged_from,
+            ):
                 del self._deltas[last.id]
                 delta.new_link |= last.new_link
                 delta.before, delta.new_folders, sightings = last.before, last.new_folders, earlier

@@ -26,7 +26,7 @@ from prime_lsp.workspace.capture.capture import Capture
 from prime_lsp.workspace.capture.workspaces import MEGABYTE
 from prime_lsp.workspace.disk import read_exactly
 from prime_lsp.workspace.editing.files import Author, Files
-from prime_lsp.workspace.git import moved_from
+from prime_lsp.workspace.git import commits, moved_from
 from prime_lsp.workspace.history.change_log import ChangeLogs
 from prime_lsp.workspace.history.store import Store
 from prime_lsp.workspace.ignore import Rules
@@ -43,6 +43,7 @@ class _Batch:
     deltas: list[tuple[str, Delta]] = field(default_factory=list)
     """Each with its cell."""
     head: str | None = None
+    commits: list[str] = field(default_factory=list)
     folders: dict[str, int] = field(default_factory=dict)
 
 
@@ -116,6 +117,7 @@ class Supervised:
             known = {delta.id for change in changes for delta in change.deltas}
             if any(delta.id in known for _, delta in batch.deltas):
                 return
+        self._capture.note_commits(session_id, batch.commits)
         draft = None
         for entry_id, delta in batch.deltas:
             if draft is None or draft.entry_id != entry_id:
@@ -179,6 +181,7 @@ class Supervised:
             )
             batch.deltas.append((step.entry_id, delta))
         batch.head = next(filter(None, (moved_from(*pair) for pair in reflogs.items())), None)
+        batch.commits = [commit for pair in reflogs.items() for commit, _ in commits(*pair)]
         return batch
 
     def _version(self, life: Path, saved: Saved | None, limit: float) -> Version | None:

@@ -36,6 +36,8 @@ class Workspaces:
         self.is_busy: Callable[[Workspace], bool] = lambda workspace: False
         self.pinned: list[Callable[[], set[str | None]]] = []
         """Each gives digests that pruning must spare. It is called in a thread."""
+        self.wanted: Callable[[], set[str | None]] = set
+        """The same, for those that may go for their age but not for room."""
         self._paths = paths
         self._settings = settings
         self._tasks = tasks
@@ -131,6 +133,6 @@ class Workspaces:
         settings = self._settings()
         limits = (settings.max_store_mb * MEGABYTE, settings.keep_days * _DAY_SECONDS)
         try:
-            await run_sync(self.store.prune, in_use, *limits, abandon_on_cancel=True)
+            await run_sync(self.store.prune, in_use, self.wanted, *limits, abandon_on_cancel=True)
         except OSError as error:
             logger.warning("The store was not pruned: %s", error)

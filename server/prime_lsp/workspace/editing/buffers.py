@@ -2,6 +2,7 @@
 
 import itertools
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol
@@ -22,8 +23,12 @@ from prime_lsp.protocol.internal.buffers import (
     FetchParams,
     Typed,
 )
+from prime_lsp.protocol.public.editor import NOTEBOOK_FRAGMENT
+from prime_lsp.text.decoding import decode, encode
+from prime_lsp.text.notebooks import cells_in, with_cells
 from prime_lsp.text.style import plain
 from prime_lsp.text.uris import path_of
+from prime_lsp.workspace.editing.view import saved_form
 
 _DEADLINE_SECONDS = 15.0
 _STALLED_SECONDS = 3.0
@@ -92,6 +97,16 @@ class Buffer:
     """The text that the editor last reported, which may lag behind its typing."""
     used: int = 0
 
+    @property
+    def is_notebook(self) -> bool:
+        return self.uri.endswith(NOTEBOOK_FRAGMENT)
+
+    def content(self, disk: bytes | None) -> bytes:
+        """The last reported text, as it would be saved over that."""
+        if self.is_notebook:
+            return encode(with_cells(decode(disk or b"") or "", cells_in(self.lines)))
+        return saved_form("".join(self.lines), disk)
+
     async def fetch(self, *, exact: bool = True) -> BufferState | None:
         """None once the buffer or its editor has closed, or if a mere reader gets no answer."""
         params = FetchParams(uri=self.uri, exact=exact)
@@ -128,6 +143,7 @@ class Buffer:
 
 class Buffers:
     def __init__(self) -> None:
+        self.on_closed: list[Callable[[Buffer], None]] = []
         self._editors: dict[Link, Editor] = {}
         self._by_path: dict[Path, list[Buffer]] = {}
 
@@ -141,6 +157,13 @@ class Buffers:
             for uri in list(editor.buffers):
                 self.close(link, uri)
             del self._editors[link]
+
+    def leave_all(self) -> None:
+        for link in list(self._editors):
+            self.leave(link)
+
+    def find(self, link: Link, uri: str) -> Buffer | None:
+        return self._editors[link].buffers.get(uri) if link in self._editors else None
 
     def typed(self, link: Link, change: Typed) -> Path | None:
         """Follow a document that was opened or changed. Gives its real path."""
@@ -165,7 +188,12 @@ class Buffers:
         self._by_path[buffer.path].remove(buffer)
         if not self._by_path[buffer.path]:
             del self._by_path[buffer.path]
+        for listener in self.on_closed:
+            listener(buffer)
         return buffer.path
+
+    def folders_of(self, link: Link) -> list[Path]:
+        return self._editors[link].folders if link in self._editors else []
 
     def paths(self) -> list[Path]:
         return list(self._by_path)

@@ -37,12 +37,18 @@ Rewrite = Callable[[bytes | None], bytes | None]
 _ATTEMPTS = 5
 
 
+class NotSaved(PrimeError):
+    """The change was made in an editor's buffer, and has not reached the disk."""
+
+
 @dataclass(frozen=True)
 class Author:
     """The cell that made a change."""
 
     session_id: str
     entry_id: str
+    merged_from: str | None = None
+    """The session whose worktree it is bringing in."""
 
 
 @dataclass(frozen=True)
@@ -80,7 +86,7 @@ class Files:
         path = path.resolve()
         for buffer in self.buffers.of(path):
             with suppress(PrimeError):  # A file too large to read counts as not open.
-                return saved_form("".join(buffer.lines), read_disk(path))
+                return buffer.content(read_disk(path))
         return None
 
     async def rewrite(
@@ -217,11 +223,26 @@ class Files:
         check_writable(buffer.path)
         with suppress(OSError):  # The failure to save says more.
             make_user_folder(buffer.path.parent)
+        by_editor = buffer.editor.plugin and view.state.saves_exactly
         try:
-            answer = await self._apply(buffer, view.state, text, save=True)
+            answer = await self._apply(buffer, view.state, text, save=by_editor)
         except Disconnected:
             return self._save_ourselves(written, view.disk)
-        return await self._save(buffer, written, view.disk, answer.saved) if answer else None
+        if answer is None:
+            return None
+        if by_editor:
+            return await self._save(buffer, written, view.disk, answer.saved)
+        try:
+            self._save_ourselves(written, view.disk)
+        except PrimeError as error:
+            self._report(written)
+            raise NotSaved(f"{error} The change is in the editor's buffer.") from error
+        if read_disk(buffer.path) == written.after:
+            buffer.set_base(plain_of(written.after))
+            with suppress(PrimeError):  # Its next save then asks before it overwrites.
+                if buffer.editor.plugin:
+                    await buffer.editor.call(ASK_REBASE, DocumentParams(uri=buffer.uri))
+        return written
 
     async def _rebase(self, buffer: Buffer, state: BufferState) -> BufferState:
         """Prepare to merge the disk into unsaved text."""
@@ -262,16 +283,6 @@ class Files:
     ) -> Written:
         """`answer` is the plugin's, if it was asked to save along with the edit."""
         path, intended = buffer.path, plain_of(written.after)
-        if not buffer.editor.plugin:
-            try:
-                self._save_ourselves(written, old_disk)
-            except PrimeError as error:
-                self._report(written)
-                raise PrimeError(f"{error} The change is in the editor's buffer.") from error
-            if read_disk(path) == written.after:
-                buffer.set_base(intended)
-            return written
-
         try:
             answer = answer or await buffer.editor.call(ASK_SAVE, DocumentParams(uri=buffer.uri))
         except Disconnected:
@@ -282,7 +293,7 @@ class Files:
         saved = plain_of(disk)
         if disk is None or (not answer.ok and saved != intended):
             self._report(written)  # It is in the buffer, so it must be open to review.
-            raise PrimeError(
+            raise NotSaved(
                 f"The change is in the editor's buffer, but {path} could not be saved "
                 f"({answer.reason or 'no reason given'}); ask the user to save it."
             )

@@ -9,6 +9,7 @@ from prime_lsp.protocol.internal.buffers import BufferState
 from prime_lsp.text.decoding import BOM, decode, encode, is_utf8
 from prime_lsp.text.lines import endings
 from prime_lsp.text.merge import merge
+from prime_lsp.text.notebooks import merge_notebooks
 from prime_lsp.text.style import plain, restyle
 
 
@@ -59,7 +60,8 @@ class View:
             return self.state.text
         if not self._disk_moved:
             return self.state.text
-        return merge(self.state.base, plain(self.state.text), plain_of(self.disk))
+        combine = merge_notebooks if self.state.is_notebook else merge
+        return combine(self.state.base, plain(self.state.text), plain_of(self.disk))
 
     @cached_property
     def content(self) -> bytes | None:
@@ -99,7 +101,11 @@ class View:
                 raise PrimeError(
                     f"{self.path} has unsaved text in an editor; the user must save or close it."
                 )
-        elif text is None or after == self.disk or (plugin and not self._saves_exactly(text)):
+        elif (
+            text is None
+            or after == self.disk
+            or ((plugin or self.state.is_notebook) and not self._saves_exactly(text))
+        ):
             return None
         return text.removeprefix(BOM)
 
@@ -114,6 +120,7 @@ class View:
         stored = _utf8(self.disk or b"")
         return (
             stored is not None
+            and self.state.saves_exactly
             and not self._is_foreign
             and not self._disk_moved
             and stored.startswith(BOM) == text.startswith(BOM)

@@ -2,21 +2,18 @@
 
 import json
 from collections import defaultdict, deque
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
-from pathlib import Path
 
 from anyio.to_thread import run_sync
 from pydantic import Field
 
 from prime_lsp.protocol.base import Model
 from prime_lsp.protocol.errors import PrimeError
-from prime_lsp.protocol.stored.changes import Changed, Delta, Mark, Marked, file_of
+from prime_lsp.protocol.stored.changes import Changed, Delta, Marked, Moved, Netted
 from prime_lsp.settings.atomic import write_atomically
 from prime_lsp.settings.paths import Paths
 from prime_lsp.workspace.history.journal import append_line, encode_line, read_lines
-from prime_lsp.workspace.history.parts import UNDONE, Parts
 
 FORMAT = 2
 
@@ -25,14 +22,18 @@ class _Header(Model):
     version: int
 
 
-class _Line(Model):
-    """A step of a change, or a review."""
+class Line(Model):
+    """One record. It has one of these, apart from `dropped`."""
 
     change: Changed | None = None
     """With only the deltas that are new or altered."""
     dropped: list[str] = Field(default_factory=list)
     """The ids of the change's earlier deltas that no longer count."""
     review: Marked | None = None
+    netted: Netted | None = None
+    moved: Moved | None = None
+    commits: list[str] = Field(default_factory=list)
+    """Those that the agent has made in git."""
 
     def encode(self) -> bytes:
         return encode_line(self, self.model_fields_set)
@@ -43,38 +44,37 @@ class ChangeLog:
 
     def __init__(self, paths: Paths, session_id: str) -> None:
         self.changes: dict[str, Changed] = {}
-        self.marks: defaultdict[str, list[tuple[str, Marked]]] = defaultdict(list)
-        """By delta, each part's id with a review of it, oldest first."""
+        self.others: list[Line] = []
+        """The records that are not of changes, oldest first."""
         self._unwritten: deque[bytes] = deque()
         self._path = paths.change_log(session_id)
         stored = list(read_lines(self._path))
         self._has_header = bool(stored) and self._is_header(stored[0])
-        lines = list(_parse(stored))
+        lines = list(_parse(stored[self._has_header :]))
         if not self._has_header:  # a new session, or one that is still in format 1
             lines = [*_format_1(paths, session_id), *lines]
             self._unwritten += [_Header(version=FORMAT).model_dump_json().encode()]
-            self._unwritten += map(_Line.encode, lines)
+            self._unwritten += map(Line.encode, lines)
         self._replay(lines)
 
-    def put(self, change: Changed) -> bool:
-        """Record the change as it now is, at the cost of what is new. False if nothing is."""
+    def put(self, change: Changed) -> Line | None:
+        """Record the change as it now is, at the cost of what is new. None if nothing is."""
         held = self.changes.pop(change.id, None)
         if change.deltas:
             self.changes[change.id] = change
         earlier = {delta.id: delta for delta in held.deltas} if held else {}
         new = [delta for delta in change.deltas if earlier.pop(delta.id, None) is not delta]
-        is_news = bool(
-            new or earlier or (held and (held.head, held.folders) != (change.head, change.folders))
-        )
-        if is_news:
-            folders = dict(change.folders.items() - (held.folders.items() if held else ()))
-            step = change.model_copy(update={"deltas": new, "folders": folders})
-            self._unwritten.append(_Line(change=step, dropped=list(earlier)).encode())
-        return is_news
+        is_altered = held and (held.head, held.folders) != (change.head, change.folders)
+        if not (new or earlier or is_altered):
+            return None
+        folders = dict(change.folders.items() - (held.folders.items() if held else ()))
+        step = change.model_copy(update={"deltas": new, "folders": folders})
+        line = Line(change=step, dropped=list(earlier))
+        self._unwritten.append(line.encode())
+        return line
 
-    def mark(self, review: Marked) -> None:
-        line = _Line(review=review)
-        self._replay([line])
+    def add(self, line: Line) -> None:
+        self.others.append(line)
         self._unwritten.append(line.encode())
 
     def flush(self) -> bool:
@@ -101,7 +101,7 @@ class ChangeLog:
             )
         return True
 
-    def _replay(self, lines: Iterable[_Line]) -> None:
+    def _replay(self, lines: Iterable[Line]) -> None:
         deltas: defaultdict[str, dict[str, Delta]] = defaultdict(dict)
         for line in lines:
             if change := line.change:
@@ -112,9 +112,8 @@ class ChangeLog:
                 deltas[change.id] |= {delta.id: delta for delta in change.deltas}
                 for delta_id in line.dropped:
                     deltas[change.id].pop(delta_id, None)
-            if review := line.review:
-                for part in review.parts:
-                    self.marks[part.partition(".")[0]].append((part, review))
+            else:
+                self.others.append(line)
         for change_id, kept in deltas.items():
             update = {"deltas": list(kept.values())}
             self.changes[change_id] = self.changes[change_id].model_copy(update=update)
@@ -124,6 +123,8 @@ class ChangeLogs:
     """Opens each log at first use. On a full disk, records wait in memory for `flush`."""
 
     def __init__(self, paths: Paths) -> None:
+        self.on_line: list[Callable[[str, Line], None]] = []
+        """Each is given the session too."""
         self._paths = paths
         self._open: dict[str, ChangeLog] = {}
         self._behind: set[ChangeLog] = set()
@@ -141,13 +142,14 @@ class ChangeLogs:
                 self._add(session_id, log)
 
     def put(self, session_id: str, change: Changed) -> bool:
-        is_new = self[session_id].put(change)
-        self._write(self[session_id])
-        return is_new
+        """False if nothing is new."""
+        if line := self[session_id].put(change):
+            self._written(session_id, line)
+        return line is not None
 
-    def mark(self, session_id: str, review: Marked) -> None:
-        self[session_id].mark(review)
-        self._write(self[session_id])
+    def add(self, session_id: str, line: Line) -> None:
+        self[session_id].add(line)
+        self._written(session_id, line)
 
     def flush(self) -> bool:
         """False if there is still no room."""
@@ -157,18 +159,23 @@ class ChangeLogs:
     def _add(self, session_id: str, log: ChangeLog) -> None:
         self._write(self._open.setdefault(session_id, log))
 
+    def _written(self, session_id: str, line: Line) -> None:
+        self._write(self[session_id])
+        for listener in self.on_line:
+            listener(session_id, line)
+
     def _write(self, log: ChangeLog) -> None:
         if not log.flush():
             self._behind.add(log)
 
 
-def _parse(lines: Iterable[bytes]) -> Iterator[_Line]:
+def _parse(lines: Iterable[bytes]) -> Iterator[Line]:
     for line in lines:
         with suppress(ValueError):  # cut short by a crash or a full disk
-            yield _Line.model_validate_json(line)
+            yield Line.model_validate_json(line)
 
 
-def _format_1(paths: Paths, session_id: str) -> Iterator[_Line]:
+def _format_1(paths: Paths, session_id: str) -> Iterator[Line]:
     """The records in the session's log, and then those that had not reached it."""
     logged = set()
     for line in read_lines(paths.log(session_id)):
@@ -178,48 +185,8 @@ def _format_1(paths: Paths, session_id: str) -> Iterator[_Line]:
                     case {"customType": "prime.change", "data": data}:
                         change = Changed.model_validate(data)
                         logged.add(change.id)
-                        yield _Line(change=change, dropped=[])
+                        yield Line(change=change, dropped=[])
                     case {"customType": "prime.change_marked", "data": data}:
-                        yield _Line(review=Marked.model_validate(data))
+                        yield Line(review=Marked.model_validate(data))
     unlogged = _parse(read_lines(paths.session_dir(session_id) / "unlogged-changes-v1.jsonl"))
     yield from (step for step in unlogged if step.change and step.change.id not in logged)
-
-
-@dataclass(eq=False)
-class Tracked:
-    """A delta with its review so far."""
-
-    session_id: str
-    change: Changed
-    delta: Delta
-    is_ambiguous: bool
-    """Whether it may be the work of someone outside the sessions under review."""
-    history: list[tuple[str, Marked]]
-    renames: Mapping[str, list["Tracked"]]
-    """All those under review, by the URI that they moved from."""
-
-    def __post_init__(self) -> None:
-        self.is_undone = bool(self.history) and self.history[-1][1].mark in UNDONE
-        """Whether its latest review took some of it back."""
-
-    @property
-    def uri(self) -> str:
-        """Where the renames that came later, and still stand, have taken the file."""
-        latest = self.delta
-        while self.delta.after and not self.delta.old_uri:
-            standing = (r.delta for r in self.renames.get(latest.uri, ()) if not r.is_undone)
-            later = [delta for delta in standing if delta.timestamp > latest.timestamp]
-            if not later:
-                break
-            latest = min(later, key=lambda delta: delta.timestamp)
-        return latest.uri
-
-    @property
-    def path(self) -> Path:
-        return file_of(self.uri)
-
-    def marks(self, parts: Parts) -> dict[str, Mark]:
-        latest = {part: marked.mark for part, marked in self.history}
-        # Once its content is pruned a delta has one part, which earlier reviews did not name.
-        unreviewed = self.history[-1][1].mark if parts.obstacle and self.history else "pending"
-        return {part: latest.get(part, unreviewed) for part in parts.ids}

@@ -1,134 +1,289 @@
-"""Where the hunks of a past change are in a text that has been edited since, and flipping them."""
+"""The net difference that some edits make to a text, and finding it in a text edited since."""
 
+import re
 from bisect import bisect_left
-from collections.abc import Collection, Sequence
-from copy import copy
-from itertools import accumulate
-from typing import NamedTuple
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import accumulate, chain
+from typing import Literal, NamedTuple
 
-from prime_lsp.text.decoding import BOM
+from prime_lsp.protocol.stored.changes import Mark
 from prime_lsp.text.diff import Span, hunks
-from prime_lsp.text.lines import endings, is_terminated, split_lines, usual_ending, with_ending
+from prime_lsp.text.lines import endings, with_ending
+
+Lines = list[str]
+
+_TOKEN = re.compile(r"\w+|\S")
+_LAYOUT = re.compile(r",(?=\s*[)\]}])|;(?=\s*$)", re.MULTILINE)
 
 
-class Place(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class Piece:
+    """One hunk: `old` lines that have become `new` ones."""
+
+    old: Lines
+    new: Lines
+    parts: tuple[str, ...]
+    """The parts of steps that it is the sum of, oldest first."""
+    author: Hashable
+    is_doubted: bool = False
+    under: tuple[str, ...] = ()
+    """Parts that it wrote over, and whose lines count as `old` ones: the user had edited them."""
+
+    @property
+    def id(self) -> str:
+        return self.parts[-1]
+
+
+class Edit(NamedTuple):
     start: int
     end: int
-    applied: bool | None
-    """Whether the lines there are the new ones or the old. None when they are neither."""
+    new: Lines
+    part: str
 
 
-class Flipped(NamedTuple):
-    text: str
-    places: list[Place]
-    """Where each hunk was before."""
-    overlapped: list[int]
-    """The chosen hunks that have been edited over, and so were left alone."""
+class Seen(NamedTuple):
+    """Where a piece is in the present text. An edit across several makes them one."""
+
+    start: int
+    end: int
+    state: Literal["made", "edited", "absent"]
+    old: Lines
+    new: Lines
+    """As the agent left them. With `old`, they cover the whole of an edit across their edge."""
+    placed: list[tuple[int, Piece]]
+    """Each with its start in `new`."""
+
+    @property
+    def pieces(self) -> list[Piece]:
+        return [piece for _, piece in self.placed]
 
 
-class Patch:
-    def __init__(self, before: str, after: str) -> None:
-        # A BOM is no part of the first line, or a line put above that one would seem to change it.
-        self._bom_changed = before.startswith(BOM) != after.startswith(BOM) and before and after
-        self._before, self._after = self._split(before)[1], self._split(after)[1]
-        self.spans = hunks(self._before, self._after)
-        self._endings = {*endings(before), *endings(after)}
+class Folded(NamedTuple):
+    hunks: "Hunks"
+    dropped: dict[str, Mark]
+    """Parts that are in no piece any more: `pending` if they cancel out, or else `undone`."""
+    split: list[int]
+    """The pieces that share their parts with another, so that they need parts of their own."""
 
-    def lines(self, index: int, applied: bool) -> list[str]:
-        span = self.spans[index]
-        if applied:
-            return self._after[span.new_start : span.new_end]
-        return self._before[span.old_start : span.old_end]
 
-    def locate(self, text: str, undone: Collection[int]) -> list[Place]:
-        """Find each hunk, given which of them are thought to be undone."""
-        if (converted := self._converted_for(text)) is not self:
-            return converted.locate(text, undone)
-        lines = self._split(text)[1]
-        expected = [index not in undone for index in range(len(self.spans))]
-        found = self._find(expected, lines)
-        if all(sighting.is_sure for sighting in found):
-            return [Place(s.start, s.end, state) for s, state in zip(found, expected, strict=True)]
-        # The user may have flipped a hunk by other means, such as the editor's own undo.
-        flipped = self._find([not state for state in expected], lines)
-        places = []
-        for state, this, other in zip(expected, found, flipped, strict=True):
+@dataclass(frozen=True, slots=True)
+class Hunks:
+    lines: Lines
+    """The text with every piece made."""
+    placed: Sequence[tuple[int, Piece]] = ()
+    """In order, each with its start in `lines`."""
+
+    @classmethod
+    def between(cls, before: Lines, after: Lines, like: Piece) -> "Hunks":
+        return cls(after, list(_cut(before, after, 0, like)))
+
+    @property
+    def pieces(self) -> list[Piece]:
+        return [piece for _, piece in self.placed]
+
+    def inverse(self) -> "Hunks":
+        """Taking its pieces back makes these again."""
+        lines: Lines = []
+        placed, copied = [], 0
+        for start, piece in self.placed:
+            lines += self.lines[copied:start]
+            placed.append((len(lines), replace(piece, old=piece.new, new=piece.old)))
+            lines += piece.old
+            copied = start + len(piece.new)
+        return Hunks(lines + self.lines[copied:], placed)
+
+    def locate(self, present: Lines) -> list[Seen]:
+        if present == self.lines:
+            return [_whole(at, at + len(p.new), "made", p) for at, p in self.placed]
+        own = self._with_endings_of(present)
+        found = own._follow(present)
+        # It may have been taken back by other means, such as the editor's own undo.
+        back = found if all(each.is_sure for each in found) else own.inverse()._follow(present)
+        sightings: list[tuple[_Sighting, Seen]] = []
+        for (at, piece), this, other in zip(own.placed, found, back, strict=True):
             if not this.is_sure and other.is_sure:
-                places.append(Place(other.start, other.end, not state))
+                this = other._replace(low=at, high=at + len(piece.new))
+                seen = _whole(this.start, this.end, "absent", piece)
             else:
-                places.append(Place(this.start, this.end, state if this.is_intact else None))
-        return places
+                seen = own._seen(this, [(at, piece)], present)
+            while sightings and this.overlaps(sightings[-1][0]):
+                earlier, held = sightings.pop()
+                both = [(earlier.low + i, p) for i, p in held.placed]
+                both += [(this.low + i, p) for i, p in seen.placed]
+                this = earlier.joined(this)
+                seen = own._seen(this, both, present)
+            sightings.append((this, seen))
+        return [seen for _, seen in sightings]
 
-    def flip(
-        self, text: str, undone: Collection[int], chosen: Collection[int], apply: bool
-    ) -> Flipped:
-        """Apply the chosen hunks or take them back."""
-        if (converted := self._converted_for(text)) is not self:
-            return converted.flip(text, undone, chosen, apply)
-        bom, lines = self._split(text)
-        places = self.locate(text, undone)
-        ending = usual_ending(text)
-        refused = []
-        limit = len(lines)
-        for index in sorted(chosen, reverse=True):
-            place = places[index]
-            if place.applied is None or place.end > limit:
-                refused.append(index)
-            elif place.applied != apply:
-                lines[place.start : place.end] = self.lines(index, apply)
-                limit = place.start
-        # What was the last line may no longer be.
-        ended = [line if is_terminated(line) else line + ending for line in lines[:-1]]
-        return Flipped(bom + "".join(ended + lines[-1:]), places, refused[::-1])
+    def after(
+        self, before: Lines, edits: Sequence[Edit], like: Piece, *, is_total: bool = False
+    ) -> Folded:
+        """With more edits, which were made to `before`. What else differs there is not ours.
 
-    def _converted_for(self, text: str) -> "Patch":
-        """The same hunks, for a file whose line endings have all been changed since."""
-        present = set(endings(text))
-        if len(present) != 1 or len(self._endings) != 1 or present == self._endings:
-            return self
-        converted, [ending] = copy(self), present
-        converted._before = [with_ending(line, ending) for line in self._before]
-        converted._after = [with_ending(line, ending) for line in self._after]
-        converted._endings = present
-        return converted
-
-    def _split(self, text: str) -> tuple[str, list[str]]:
-        bom = BOM if text.startswith(BOM) and not self._bom_changed else ""
-        return bom, split_lines(text[len(bom) :])
-
-    def _find(self, applied: list[bool], lines: list[str]) -> list["_Sighting"]:
-        model: list[str] = []
-        regions = []
+        `like` gives their author. `is_total`: they leave no file, so no piece is untouched.
+        """
+        located = self.locate(before)
+        absent = (piece for seen in located if seen.state == "absent" for piece in seen.pieces)
+        dropped: dict[str, Mark] = {part: "undone" for piece in absent for part in piece.parts}
+        standing = [seen for seen in located if seen.state != "absent"]
+        lines: Lines = []
+        placed: list[tuple[int, Piece]] = []
+        split: list[int] = []
         copied = 0
-        for index, span in enumerate(self.spans):
-            model += self._before[copied : span.old_start]
-            start = len(model)
-            model += self.lines(index, applied[index])
-            regions.append((start, len(model)))
-            copied = span.old_end
-        model += self._before[copied:]
-        drift = _Drift([] if model == lines else hunks(model, lines))
-        return [drift.follow(start, model[start:end], lines) for start, end in regions]
+        for start, end, sightings, made in _groups(standing, edits, like, is_total):
+            if not made:
+                for seen in sightings:
+                    lines += before[copied : seen.start]
+                    placed += [(len(lines) + at, piece) for at, piece in seen.placed]
+                    lines += seen.new
+                    copied = seen.end
+                continue
+            lines += before[copied:start]
+            joined = [seen for seen in sightings if _can_join(seen, like)]
+            old = spliced(before, [(s.start, s.end, s.old) for s in joined], start, end)
+            new = spliced(before, [(e.start, e.end, e.new) for e in made], start, end)
+            parts = chain(*(p.parts for s in joined for p in s.pieces), (e.part for e in made))
+            under = chain(
+                *(p.under for s in sightings for p in s.pieces),
+                *(p.parts for s in sightings if not _can_join(s, like) for p in s.pieces),
+            )
+            piece = replace(like, old=old, new=new, parts=tuple(parts), under=tuple(under))
+            is_plain = len(made) == 1 and not joined
+            pieces = [(len(lines), piece)] if is_plain else list(_cut(old, new, len(lines), piece))
+            if not pieces:
+                dropped |= dict.fromkeys(piece.parts, "pending")
+            elif len(pieces) > 1:
+                split += range(len(placed), len(placed) + len(pieces))
+            placed += pieces
+            lines += new
+            copied = end
+        return Folded(Hunks(lines + before[copied:], placed), dropped, split)
+
+    def _seen(self, at: "_Sighting", placed: list[tuple[int, Piece]], present: Lines) -> Seen:
+        new = self.lines[at.low : at.high]
+        old = spliced(self.lines, [(i, i + len(p.new), p.old) for i, p in placed], at.low, at.high)
+        is_made = at.is_intact or _tokens(present[at.start : at.end]) == _tokens(new) != _tokens(
+            old
+        )
+        inside = [(start - at.low, piece) for start, piece in placed]
+        return Seen(at.start, at.end, "made" if is_made else "edited", old, new, inside)
+
+    def _follow(self, present: Lines) -> list["_Sighting"]:
+        drift = _Drift(hunks(self.lines, present))
+        return [drift.follow(start, piece.new, present) for start, piece in self.placed]
+
+    def _with_endings_of(self, present: Lines) -> "Hunks":
+        """The same, for a file whose line endings have all been changed since."""
+        theirs = endings("".join(present)).keys()
+        ours = endings("".join(chain(self.lines, *(piece.old for piece in self.pieces)))).keys()
+        if len(theirs) != 1 or len(ours) != 1 or theirs == ours:
+            return self
+        [ending] = theirs
+
+        def converted(lines: Lines) -> Lines:
+            return [with_ending(line, ending) for line in lines]
+
+        placed = [
+            (at, replace(p, old=converted(p.old), new=converted(p.new))) for at, p in self.placed
+        ]
+        return Hunks(converted(self.lines), placed)
+
+
+def spliced(
+    lines: Lines, changes: Iterable[tuple[int, int, Lines]], start: int = 0, end: int | None = None
+) -> Lines:
+    """`lines[start:end]`, with each of these ranges replaced. They are in order."""
+    result: Lines = []
+    for low, high, new in changes:
+        result += lines[start:low]
+        result += new
+        start = high
+    return result + lines[start:end]
+
+
+def taken_back(present: Lines, chosen: Iterable[Seen]) -> Lines:
+    return spliced(present, ((seen.start, seen.end, seen.old) for seen in chosen))
+
+
+def _whole(start: int, end: int, state: Literal["made", "absent"], piece: Piece) -> Seen:
+    return Seen(start, end, state, piece.old, piece.new, [(0, piece)])
+
+
+def _cut(old: Lines, new: Lines, offset: int, like: Piece) -> Iterator[tuple[int, Piece]]:
+    for span in hunks(old, new):
+        sides = old[span.old_start : span.old_end], new[span.new_start : span.new_end]
+        yield offset + span.new_start, replace(like, old=sides[0], new=sides[1])
+
+
+def _can_join(seen: Seen, like: Piece) -> bool:
+    return seen.state == "made" and all(p.is_doubted == like.is_doubted for p in seen.pieces)
+
+
+def _groups(
+    sightings: list[Seen], edits: Sequence[Edit], like: Piece, is_total: bool
+) -> Iterator[tuple[int, int, list[Seen], list[Edit]]]:
+    """Those that overlap, or that touch and have one author, with the lines that they cover."""
+    items: list[Seen | Edit] = [*sightings, *edits]
+    start = end = 0
+    held: list[Seen] = []
+    made: list[Edit] = []
+    is_open = False
+    for item in sorted(items, key=lambda item: (item.start, item.end)):
+        is_own = isinstance(item, Edit) or (
+            _can_join(item, like) and item.pieces[-1].author == like.author
+        )
+        touches = item.start == end and is_own and is_open and bool(made or isinstance(item, Edit))
+        if not (held or made) or not (item.start < end or touches or is_total):
+            if held or made:
+                yield start, end, held, made
+            start, end, held, made, is_open = item.start, item.start, [], [], False
+        if isinstance(item, Edit):
+            made.append(item)
+        else:
+            held.append(item)
+        if item.end >= end:
+            is_open = is_own or (is_open and item.end == end)
+            end = item.end
+    if held or made:
+        yield start, end, held, made
+
+
+def _tokens(lines: Lines) -> list[str]:
+    """What is left when all that a formatter decides is taken away."""
+    return _TOKEN.findall(_LAYOUT.sub("", "".join(lines)).replace("'", '"'))
 
 
 class _Sighting(NamedTuple):
     start: int
     end: int
+    """In the present text."""
+    low: int
+    high: int
+    """In the text that was expected."""
     is_intact: bool
     is_sure: bool
     """Intact, and not merely a gap that has edits beside it."""
+
+    def overlaps(self, earlier: "_Sighting") -> bool:
+        return self.start < earlier.end or self.low < earlier.high
+
+    def joined(self, later: "_Sighting") -> "_Sighting":
+        start, end = min(self.start, later.start), max(self.end, later.end)
+        low, high = min(self.low, later.low), max(self.high, later.high)
+        return _Sighting(start, end, low, high, False, False)
 
 
 class _Drift:
     """The edits that lead from the text we expect to the one that is there."""
 
     def __init__(self, edits: list[Span]) -> None:
-        self._edits = edits
+        self._edits = edits = [line for edit in edits for line in _line_by_line(edit)]
         self._ends = [edit.old_end for edit in edits]
         growth = (e.new_end - e.new_start - (e.old_end - e.old_start) for e in edits)
         self._shifts = [0, *accumulate(growth)]
 
-    def follow(self, start: int, block: list[str], lines: Sequence[str]) -> _Sighting:
+    def follow(self, start: int, block: Lines, lines: Lines) -> _Sighting:
         end = start + len(block)
         first = last = bisect_left(self._ends, start)
         while last < len(self._edits) and self._edits[last].old_start <= end:
@@ -139,16 +294,25 @@ class _Drift:
         above = sum(e.old_end == start and (bool(block) or e.old_start < start) for e in near)
         at = start + self._shifts[first + above]
         if not across:
-            return _Sighting(at, at + len(block), True, bool(block) or not near)
-        low = across[0].new_start if across[0].old_start <= start else at
-        high = across[-1].new_end + max(end - across[-1].old_end, 0)
+            return _Sighting(at, at + len(block), start, end, True, bool(block) or not near)
+        top = across[0].new_start if across[0].old_start <= start else at
+        bottom = across[-1].new_end + max(end - across[-1].old_end, 0)
         # Among repeated lines a diff may put an edit beside the block inside it.
-        wide = range(min(low, near[0].new_start), max(high, near[-1].new_end) - len(block) + 1)
+        wide = range(min(top, near[0].new_start), max(bottom, near[-1].new_end) - len(block) + 1)
         matches = [row for row in wide if block and _stands_at(block, lines, row)]
         if len(matches) == 1:
-            return _Sighting(matches[0], matches[0] + len(block), True, True)
-        return _Sighting(low, high, False, False)
+            return _Sighting(matches[0], matches[0] + len(block), start, end, True, True)
+        low, high = min(start, across[0].old_start), max(end, across[-1].old_end)
+        return _Sighting(top, bottom, low, high, False, False)
 
 
-def _stands_at(block: list[str], lines: Sequence[str], row: int) -> bool:
+def _line_by_line(edit: Span) -> list[Span]:
+    """Lines that were changed in place are so many edits, so that each concerns one piece."""
+    old, new, size = edit.old_start, edit.new_start, edit.old_end - edit.old_start
+    if size != edit.new_end - new:
+        return [edit]
+    return [Span(old + i, old + i + 1, new + i, new + i + 1) for i in range(size)]
+
+
+def _stands_at(block: Lines, lines: Lines, row: int) -> bool:
     return all(lines[row + offset] == line for offset, line in enumerate(block))

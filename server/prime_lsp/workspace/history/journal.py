@@ -11,7 +11,7 @@ from pydantic import Field
 from prime_lsp.protocol.base import Model
 from prime_lsp.protocol.errors import PrimeError
 from prime_lsp.protocol.internal.capture import CellParams
-from prime_lsp.protocol.stored.changes import Mark
+from prime_lsp.protocol.stored.changes import Marked, Version
 from prime_lsp.settings.paths import Paths
 
 Restoring = Literal["undo", "redo", "restore"]
@@ -24,8 +24,11 @@ class Intent(Model):
     session_id: str
     action: Restoring
     timestamp: str
-    marks: dict[str, Mark] = Field(default_factory=dict)
-    """The mark that each part has once the file is written, in the order of the edits."""
+    uri: str = ""
+    result: Version | None = None
+    """What is at `uri` once the write is made. A mode of 0 stands for any."""
+    reviews: list[Marked] = Field(default_factory=list)
+    """What is to be recorded then."""
 
 
 class Journal:

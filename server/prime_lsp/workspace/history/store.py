@@ -5,7 +5,7 @@ import os
 import shutil
 import threading
 import time
-from collections.abc import Container
+from collections.abc import Callable, Container
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -23,6 +23,7 @@ class Store:
         self._directory = directory / "v1"
         self.added_bytes = 0
         """Since the last pruning."""
+        self.prunings = 0
         self._held: dict[str, bytes] = {}
         """What the disk would not take, until `flush`."""
         self._held_bytes = 0
@@ -90,6 +91,10 @@ class Store:
     def has(self, digest: str | None) -> bool:
         return digest is not None and (digest in self._held or os.path.lexists(self._path(digest)))
 
+    def holds(self, version: Version | None) -> bool:
+        """Whether a file can be put back as it then was."""
+        return version is None or self.has(version.digest)
+
     def touch(self, digest: str, size: int) -> bool:
         """Put off its pruning. False if it is not there, or a power cut has left it short."""
         path = self._path(digest)
@@ -100,9 +105,16 @@ class Store:
             return False
 
     def prune(
-        self, in_use: Container[str | None], max_bytes: float, max_age_seconds: float
+        self,
+        in_use: Container[str | None],
+        find_needed: Callable[[], Container[str | None]],
+        max_bytes: float,
+        max_age_seconds: float,
     ) -> None:
-        """Remove what is too old, and then the least recently wanted until the rest fits."""
+        """Remove what is too old, and then the least recently wanted until the rest fits.
+
+        What `find_needed` gives is removed only for its age.
+        """
         self.added_bytes = 0
         blobs = []
         for folder in self._directory.glob("??"):
@@ -112,15 +124,19 @@ class Store:
                     blobs.append((_wanted_at(found), found.st_size, folder.name + item.name))
         total = sum(size for _, size, _ in blobs)
         expiry = time.time() - max_age_seconds
+        needed = find_needed() if total > max_bytes else ()
         # One that would crowd out all the rest goes first.
         for wanted, size, digest in sorted(blobs, key=lambda b: (b[1] <= max_bytes / 2, b[0])):
             if wanted >= expiry and total <= max_bytes and size <= max_bytes / 2:
                 break
-            if digest not in in_use and (wanted < expiry or total > max_bytes):
+            if digest not in in_use and (
+                wanted < expiry or (total > max_bytes and digest not in needed)
+            ):
                 with suppress(FileNotFoundError):
                     if _wanted_at(os.lstat(self._path(digest))) == wanted:
                         os.unlink(self._path(digest))
                         total -= size
+        self.prunings += 1
 
     def _hold(self, digest: str, data: bytes) -> bool:
         with self._holding:

@@ -13,14 +13,15 @@ _SETTLE_SECONDS = 0.3
 
 
 class ListedFiles:
-    def __init__(self, tasks: TaskGroup, announce: Callable[[str], None]) -> None:
+    def __init__(self, tasks: TaskGroup, announce: Callable[[str, str | None], None]) -> None:
+        """`announce` gets a session, and the URI if only that file's hunks can have changed."""
         self._tasks = tasks
         self._announce = announce
-        self._sessions: dict[str, dict[str, set[str]]] = {}
-        """By folder and name."""
+        self._sessions: dict[str, dict[str, dict[str, bool]]] = {}
+        """By folder and name, each with `is_reviewed`."""
         self._watcher: Watcher | None = None
 
-    def add(self, path: Path, session_id: str) -> None:
+    def add(self, path: Path, session_id: str, *, is_reviewed: bool = True) -> None:
         if self._watcher is None:
             self._watcher = Watcher("")
             self._tasks.start_soon(self._follow, self._watcher)
@@ -28,12 +29,14 @@ class ListedFiles:
         names = self._sessions.setdefault(folder, {})
         if path.name not in names:
             self._watcher.add(folder)
-        names.setdefault(path.name, set()).add(session_id)
+        names.setdefault(path.name, {})[session_id] = is_reviewed
 
     def changed(self, path: Path | str) -> None:
         folder, name = os.path.split(path)
-        for session_id in self._sessions.get(folder, {}).pop(name, ()):
-            self._announce(session_id)
+        for session_id, is_reviewed in self._sessions.get(folder, {}).pop(name, {}).items():
+            # A file that is gone may turn out to have been renamed.
+            is_alone = is_reviewed and os.path.lexists(path)
+            self._announce(session_id, Path(path).as_uri() if is_alone else None)
         if self._watcher and self._sessions.get(folder) == {}:
             del self._sessions[folder]
             self._watcher.remove(folder)

@@ -1,59 +1,67 @@
-"""Changes as clients draw them, against the present text of each file."""
+"""Arranging rows for clients: by the change that made them, or as a page of pending files."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from itertools import groupby
+from collections import defaultdict
+from collections.abc import Collection, Container, Iterable, Sequence
 from pathlib import Path
+from urllib.parse import unquote
 
-from prime_lsp.protocol.public.changes import Change, FileChange, Hunk, ReviewState
-from prime_lsp.protocol.stored.changes import Mark, file_of
-from prime_lsp.text.decoding import BOM, decode, valid_unicode
-from prime_lsp.workspace.history.change_log import Tracked
-from prime_lsp.workspace.history.hunks import Place
-from prime_lsp.workspace.history.parts import UNDONE, Parts, parts_of
-from prime_lsp.workspace.history.store import Store
-from prime_lsp.workspace.review.plans import FOLDED_NAME, by_age
-from prime_lsp.workspace.review.wording import doubt, short_name
+from prime_lsp.protocol.public.changes import Change, FileChange, ReviewState
+from prime_lsp.protocol.stored.changes import file_of
+from prime_lsp.workspace.history.steps import Cell
+from prime_lsp.workspace.review.rows import Row
+from prime_lsp.workspace.review.wording import short_name
+
+FOLDED_NAME = "(ignored files)"
+"""The name, in the workspace, of the row that stands for several files which git ignores."""
+PAGE_ROWS = 200
 
 _NAMED_IN_A_FOLD = 5
 _LISTED_IN_A_FOLD = 200
 
 
-def list_changes(
-    tracked: Sequence[Tracked], parts: Sequence[Parts], present: Mapping[str, bytes | None]
-) -> list[Change]:
-    """`tracked` has each change's deltas together, and `present` is by URI."""
-    changes = []
-    newest = {item.uri: item for item in by_age(tracked) if not item.is_undone}
-    pairs = zip(tracked, parts, strict=True)
-    for _, group in groupby(pairs, key=lambda pair: (pair[0].session_id, pair[0].change.id)):
-        files: dict[str, FileChange] = {}
-        ignored: dict[str, None] = {}
-        for item, its_parts in group:
-            is_covered = newest.get(item.uri, item).delta.timestamp > item.delta.timestamp
-            file = _describe(item, its_parts, present.get(item.uri), is_covered)
-            files[file.uri] = _joined(files[file.uri], file) if file.uri in files else file
-            if item.delta.ignored:
-                ignored[file.uri] = None
-        change = item.change
-        folded = [uri for uri in ignored if not files[uri].hunks]
-        if len(folded) > 1:
-            row = _folded([files.pop(uri) for uri in folded], Path(change.root))
-            files[row.uri] = row
-        changes.append(
-            Change(
-                id=change.id,
-                session_id=item.session_id,
-                entry_id=change.entry_id,
-                timestamp=change.timestamp,
-                files=list(files.values()),
+def is_folded(uri: str | None) -> bool:
+    return unquote(uri or "").endswith(f"/{FOLDED_NAME}")
+
+
+def by_change(rows: Iterable[Row]) -> list[Change]:
+    files: defaultdict[Cell, dict[str, FileChange]] = defaultdict(dict)
+    ignored: defaultdict[Cell, dict[str, None]] = defaultdict(dict)
+    for row in rows:
+        whole, hunks = row.file, defaultdict(list)
+        for hunk, step in zip(whole.hunks, row.authors, strict=True):
+            hunks[step.cell].append(hunk)
+        if not hunks or whole.note or whole.old_uri:
+            hunks.setdefault(row.step.cell, [])
+        for cell, its in hunks.items():
+            state = (
+                _overall([hunk.state for hunk in its]) if len(hunks) > 1 and its else whole.state
             )
+            file = whole.model_copy(update={"hunks": its, "state": state})
+            earlier = files[cell].get(file.uri)
+            files[cell][file.uri] = joined(earlier, file) if earlier else file
+        if row.is_ignored and not whole.hunks:
+            ignored[row.step.cell][whole.uri] = None
+    for cell, uris in ignored.items():
+        if len(uris) > 1:
+            rest = sorted((files[cell].pop(uri) for uri in uris), key=lambda f: f.kind == "created")
+            fold = fold_ignored(rest, len(rest), Path(cell.change.root))
+            files[cell][fold.uri] = fold
+    changes = [
+        Change(
+            id=cell.change.id,
+            session_id=cell.session_id,
+            entry_id=cell.change.entry_id,
+            timestamp=cell.change.timestamp,
+            files=list(its.values()),
         )
+        for cell, its in files.items()
+    ]
     return sorted(changes, key=lambda change: change.timestamp)
 
 
-def _folded(files: list[FileChange], root: Path) -> FileChange:
+def fold_ignored(first: Sequence[FileChange], count: int, root: Path) -> FileChange:
     """Those that were there before come first, since only they can have been the user's."""
-    files = sorted(files, key=lambda file: (file.kind == "created", file.uri))
+    files = sorted(first, key=lambda file: (file.kind == "created", file.uri))
     names = (short_name(file_of(file.uri), root) for file in files[:_NAMED_IN_A_FOLD])
     kinds = {file.kind for file in files}
     return FileChange(
@@ -61,94 +69,52 @@ def _folded(files: list[FileChange], root: Path) -> FileChange:
         kind=kinds.pop() if len(kinds) == 1 else "modified",
         state=_overall([file.state for file in files]),
         hunks=[],
-        note=f"{len(files):,} files: {', '.join(names)}{', …' * (len(files) > _NAMED_IN_A_FOLD)}",
+        note=f"{count:,} files: {', '.join(names)}{', …' * (count > _NAMED_IN_A_FOLD)}",
         undoable=any(file.undoable for file in files),
         ambiguous=all(file.ambiguous for file in files),
         folded=[file.uri for file in files[:_LISTED_IN_A_FOLD]],
     )
 
 
-def _describe(item: Tracked, parts: Parts, present: bytes | None, is_covered: bool) -> FileChange:
-    """`is_covered`: a later change to the file stands."""
-    delta = item.delta
-    marks = item.marks(parts)
-    hunks = _hunks(parts, marks, present, is_covered)
-    others = [_state(marks[part]) for part in (parts.whole, parts.mode) if part]
-    notes = [parts.note, f"may not be this agent's: {doubt(delta)}" if item.is_ambiguous else None]
-    is_lost = parts.lacks_old_bytes and not item.is_undone
-    notes.append("what it held before was not saved" if is_lost else None)
-    return FileChange(
-        uri=item.uri,
-        kind=delta.kind,
-        old_uri=delta.old_uri,
-        state=_overall([*others, *(hunk.state for hunk in hunks)]),
-        hunks=hunks,
-        note="; ".join(filter(None, notes)) or None,
-        undoable=parts.obstacle is None and not is_lost,
-        ambiguous=item.is_ambiguous,
-    )
+def fold_folders(uris: Collection[str], top: str, apart: Container[str]) -> dict[str, int]:
+    """Rows for these files: a file with 0, or a folder with how many of them it holds.
+
+    The fullest folders right below `top` are folded until the rest fit on a page.
+    """
+    if len(uris) <= PAGE_ROWS:
+        return dict.fromkeys(uris, 0)
+    first, last = min(uris), max(uris)
+    while not (first.startswith(f"{top}/") and last.startswith(f"{top}/")):
+        top = top.rpartition("/")[0]
+    start = len(top) + 1
+    groups: defaultdict[str, list[str]] = defaultdict(list)
+    for uri in uris:
+        end = -1 if uri in apart else uri.find("/", start)
+        groups[uri if end < 0 else uri[:end]].append(uri)
+    rows: dict[str, int] = {}
+    excess = len(uris) - PAGE_ROWS
+    for folder, held in sorted(groups.items(), key=lambda group: -len(group[1])):
+        if excess > 0 and len(held) > 1:
+            rows[folder] = len(held)
+            excess -= len(held) - 1
+        else:
+            rows |= dict.fromkeys(held, 0)
+    return rows
 
 
-def original(newest_first: Iterable[Tracked], text: str, store: Store) -> str:
-    """`text` without those pending hunks that can be taken out of it."""
-    for item in newest_first:
-        parts = parts_of(item.delta, store)
-        marks = item.marks(parts)
-        if parts.patch:
-            pending = [i for i, part in enumerate(parts.hunks) if marks[part] == "pending"]
-            text = parts.patch.flip(text, parts.undone_hunks(marks), pending, apply=False).text
-    return valid_unicode(text.removeprefix(BOM))
-
-
-def _hunks(
-    parts: Parts, marks: Mapping[str, Mark], present: bytes | None, is_covered: bool
-) -> list[Hunk]:
-    if parts.patch is None:
-        return []
-    text = decode(present or b"")
-    if text is None:
-        places = [Place(0, 0, None)] * len(parts.hunks)
-    else:
-        places = parts.patch.locate(text, parts.undone_hunks(marks))
-    hunks = []
-    for index, (part, place) in enumerate(zip(parts.hunks, places, strict=True)):
-        state = _state(marks[part])
-        if place.applied is False and not is_covered:  # the editor has an undo of its own
-            state = "undone"
-        hunks.append(
-            Hunk(
-                id=part,
-                state=state,
-                line=place.start,
-                line_count=place.end - place.start,
-                removed=_shown(parts.patch.lines(index, applied=False)),
-                added=_shown(parts.patch.lines(index, applied=True)),
-                overlapped=not place.applied and state != "undone",
-            )
-        )
-    return hunks
-
-
-def _shown(lines: list[str]) -> list[str]:
-    return [valid_unicode(line.rstrip("\r\n").removeprefix(BOM)) for line in lines]
-
-
-def _state(mark: Mark) -> ReviewState:
-    return "undone" if mark in UNDONE else "kept" if mark == "kept" else "pending"
-
-
-def _overall(states: Sequence[ReviewState]) -> ReviewState:
-    return "pending" if "pending" in states else "kept" if "kept" in states else "undone"
-
-
-def _joined(first: FileChange, second: FileChange) -> FileChange:
-    """One cell changed the file twice, and someone else did in between."""
+def joined(first: FileChange, second: FileChange) -> FileChange:
+    """Two rows for one name: of different reviews, or of files that took each other's place."""
     return FileChange(
         uri=first.uri,
-        kind=second.kind if second.kind == "deleted" else first.kind,
+        kind=second.kind if second.kind != "modified" else first.kind,
+        old_uri=second.old_uri or first.old_uri,
         state=_overall([first.state, second.state]),
         hunks=sorted(first.hunks + second.hunks, key=lambda hunk: hunk.line),
         note=first.note or second.note,
         undoable=first.undoable and second.undoable,
         ambiguous=first.ambiguous or second.ambiguous,
     )
+
+
+def _overall(states: Sequence[ReviewState]) -> ReviewState:
+    return "pending" if "pending" in states else "kept" if "kept" in states else "undone"

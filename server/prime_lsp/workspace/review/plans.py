@@ -1,160 +1,275 @@
-"""Choosing which parts of which changes a review or a rewind acts on, and in what order."""
+"""Choosing which parts of which files a review or a rewind acts on, and in what order."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from itertools import groupby
-from typing import Literal, get_args
-from urllib.parse import unquote
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Literal, NamedTuple
 
 from prime_lsp.protocol.base import timestamp
 from prime_lsp.protocol.errors import PrimeError
-from prime_lsp.protocol.public.changes import ReviewParams
-from prime_lsp.protocol.stored.changes import Mark, Version
-from prime_lsp.workspace.history.change_log import Tracked
-from prime_lsp.workspace.history.parts import UNDONE, Parts, parts_of
+from prime_lsp.protocol.stored.changes import Mark, Marked, file_of
+from prime_lsp.workspace.history.forms import lines_of
+from prime_lsp.workspace.history.hunks import Hunks, Piece
+from prime_lsp.workspace.history.ledger import Chain, Chains, Ledger
+from prime_lsp.workspace.history.nets import Chosen, Net, Sum, Summer, cancels_out, sort_parts
+from prime_lsp.workspace.history.steps import UNDONE, Step, step_of
 from prime_lsp.workspace.history.store import Store
 
 Action = Literal["keep", "undo", "redo"]
 
-FOLDED_NAME = "(ignored files)"
-"""The name, in the workspace, of the row that stands for several files which git ignores."""
-
-# The marks that an action is for, and those that it takes too when something is named.
-_TAKES: dict[Action, tuple[Mark, Sequence[Mark]]] = {
-    "keep": ("pending", ()),
-    "undo": ("pending", ("kept",)),
-    "redo": ("undone", ("rewound",)),
-}
 _LEAVES: dict[Action, Mark] = {"keep": "kept", "undo": "undone", "redo": "pending"}
 
 
-@dataclass
-class Flip:
-    """Some parts of one delta, to be undone or made again."""
+class Layer(NamedTuple):
+    """The parts that one review left as they are, or all the pending ones."""
 
-    item: Tracked
-    parts: Parts
-    chosen: dict[str, Mark]
-    """Each part with the mark that it is to have. They all go one way."""
-    is_bulk: bool = False
-    """The user has not named its file."""
-    refused: dict[str, str] = field(default_factory=dict)
-    """Filled in with the reason for each part that is left alone."""
-    lines: dict[str, int] = field(default_factory=dict)
-    """Filled in with where each chosen hunk was found, from 1."""
+    mark: Mark = "pending"
+    timestamp: str = ""
+    by_hand: bool = False
 
     @property
-    def apply(self) -> bool:
-        return next(iter(self.chosen.values())) not in UNDONE
+    def is_an_undo(self) -> bool:
+        return self.mark == "undone" and not self.by_hand
 
-    @property
-    def done(self) -> set[str]:
-        return self.chosen.keys() - self.refused.keys()
 
-    @property
-    def versions(self) -> tuple[Version | None, Version | None]:
-        """What the file should be now, and what it is to become."""
-        delta = self.item.delta
-        return (delta.before, delta.after) if self.apply else (delta.after, delta.before)
+PENDING = Layer()
 
-    def continues(self, earlier: "Flip") -> bool:
-        """Whether the version between the two is one whose bytes may never have been saved."""
-        between = earlier.versions[1]
-        is_whole = all(
-            f.parts.whole in f.chosen and not f.item.delta.old_uri for f in (self, earlier)
+
+@dataclass(frozen=True, eq=False)
+class Scope:
+    """A session and its descendants."""
+
+    ledger: Ledger
+    session_id: str
+    sessions: Collection[str]
+
+    def layer(self, step: Step, part: str) -> Layer | None:
+        if step.cell.session_id not in self.sessions or step.is_replaced(part):
+            return None
+        review = step.review(part)
+        if review is None or review.mark == "pending":
+            return PENDING
+        return Layer(review.mark, review.timestamp, review.by_hand)
+
+    def last_undo(self) -> str:
+        """The time of the newest one that has not been reversed."""
+        layers = (
+            self.layer(step, part)
+            for step in self.ledger.steps.values()
+            for part, _ in step.reviews.history
         )
-        return bool(is_whole and between and between.mtime_ns and between == self.versions[0])
+        times = (each.timestamp for each in layers if each and each.is_an_undo)
+        return max(times, default="")
+
+
+@dataclass(eq=False)
+class Flip:
+    """A net or a rename, to be undone or made again. The last fields are filled in by that."""
+
+    chain: Chain
+    step: Step
+    """The rename, or the net's newest."""
+    net: Net | None
+    is_forward: bool
+    mark: Mark | None
+    """What its parts become. None for what they were before a rewind."""
+    hunk: str | None = None
+    """The one that the user named."""
+    may_take_edits: bool = False
+    """That one is undone even if they have edited it, unless they begin to only now."""
+    is_bulk: bool = False
+    """The user has named neither its file nor a folder."""
+    is_named: bool = False
+    """They have named this very file, or a hunk in it."""
+    done: set[str] = field(default_factory=set)
+    absent: set[str] = field(default_factory=set)
+    """The parts that turned out to have been taken back already."""
+    refused: list[tuple[str, str]] = field(default_factory=list)
+    """What was left alone: its place in the file, if it is a hunk, and the reason."""
+    places: list[str] = field(default_factory=list)
+    """Of the hunks that were done, unless all were."""
+    texts: tuple[str, str] | None = None
+    has_effect: bool = False
+    is_unsaved: bool = False
 
     @property
-    def is_edit(self) -> bool:
-        return all(self.versions) and self.parts.patch is not None and self.parts.mode is None
+    def steps(self) -> Sequence[Step]:
+        return (*self.net.steps, *self.net.renames) if self.net else (self.step,)
+
+    @property
+    def path(self) -> Path:
+        if self.net is None and self.step.delta.old_uri:
+            return self.step.delta.path
+        return file_of(self.chain.place(self.net.renames if self.net else ()))
+
+    def finish(self, left: Iterable[str] | None = None, made: Iterable[str] = ()) -> None:
+        """Note what is done: these parts of hunks, and all the others unless some are `left`."""
+        net, parts = self.net, set(made)
+        if net is None:
+            self.done = {self.step.delta.id}
+            return
+        if left is None:
+            parts.update(net.whole, net.modes, (step.delta.id for step in net.renames))
+            parts.update(part for part, mark in net.dropped.items() if mark == "pending")
+        self.absent.update(part for part, mark in net.dropped.items() if mark == "undone")
+        self.done = net.recorded(parts) - net.recorded(left or ())
+        self.absent = set() if self.is_forward else net.recorded(self.absent) - self.done
 
 
 @dataclass
 class Plan:
     flips: list[Flip] = field(default_factory=list)
-    ambiguous: list[Tracked] = field(default_factory=list)
+    ambiguous: list[Flip] = field(default_factory=list)
     """Left out for that reason."""
     timestamp: str = field(default_factory=timestamp)
 
 
-def by_age(tracked: Sequence[Tracked]) -> list[Tracked]:
-    return sorted(tracked, key=lambda item: item.delta.timestamp)
-
-
-def is_folded(uri: str | None) -> bool:
-    return unquote(uri or "").endswith(f"/{FOLDED_NAME}")
-
-
 def no_such(named: str) -> PrimeError:
-    return PrimeError(f"This session has no change {named[:300]}; list its changes again.")
+    return PrimeError(
+        f"There is no change {named[:300]} to review, or it has changed since it was listed; "
+        "list the changes again."
+    )
 
 
-def for_review(tracked: list[Tracked], params: ReviewParams, action: Action, store: Store) -> Plan:
-    """`tracked` holds only the file that `params` names, if it names one."""
-    offered = []
-    for item in by_age(tracked)[:: -1 if action == "undo" else 1]:
-        is_named = not params.hunk_id or params.hunk_id.startswith(item.delta.id + ".")
-        if is_named and params.change_id in (None, item.change.id):
-            parts = parts_of(item.delta, store)
-            if ids := [part for part in parts.ids if params.hunk_id in (None, part)]:
-                offered.append((item, parts, ids, item.marks(parts)))
-    named = params.hunk_id or params.change_id or params.path or params.uri
-    if named is not None and not offered:
-        raise no_such(named)
-    usual, when_named = _TAKES[action]
-    has_usual = any(marks[part] == usual for _, _, ids, marks in offered for part in ids)
-    takes = when_named if not has_usual and (params.hunk_id or params.change_id) else [usual]
-    if action == "redo" and params.hunk_id:
-        takes = get_args(Mark)  # it may have been taken back by hand, which leaves no mark
-    plan = Plan()
-    is_bulk = not params.hunk_id and (not params.uri or is_folded(params.uri))
-    for item, parts, ids, marks in offered:
-        if chosen := [part for part in ids if marks[part] in takes]:
-            if action == "undo" and item.is_ambiguous and is_bulk:
-                plan.ambiguous.append(item)
-            else:
-                plan.flips.append(
-                    Flip(item, parts, dict.fromkeys(chosen, _LEAVES[action]), is_bulk)
-                )
-    return plan
+class Planner:
+    """It reads the store, so it is used in a thread. It is made outside that."""
+
+    def __init__(self, store: Store, scope: Scope) -> None:
+        self._store = store
+        self._scope = scope
+        self.chains = scope.ledger.chains
+        self._order = list(scope.ledger.steps.values())
+
+    def review(self, chains: Sequence[Chain], action: Action, change_id: str | None) -> list[Flip]:
+        """For all of these files, or for what one cell did to them."""
+
+        def layer(step: Step, part: str) -> Layer | None:
+            is_named = change_id in (None, step.cell.change.id)
+            return self._scope.layer(step, part) if is_named else None
+
+        found = {each for chain in chains for each in sort_parts(chain.steps, layer, self._store)}
+        if action == "redo":
+            undone = {each for each in found if each.is_an_undo}
+            wanted = undone if change_id else set(sorted(undone)[-1:])
+            wanted = wanted or {each for each in found if change_id and each.mark in UNDONE}
+        elif PENDING in found or action == "keep" or not change_id:
+            wanted = {PENDING}
+        else:
+            wanted = {each for each in found if each.mark == "kept"}
+        flips = self._flips(
+            chains,
+            lambda step, part: layer(step, part) in wanted,
+            action == "redo",
+            _LEAVES[action],
+        )
+        return list(map(self._as_it_was_undone, flips)) if action == "redo" else flips
+
+    def marks(
+        self, chains: Iterable[Chain], mark: Mark, is_chosen: Callable[[Step], bool]
+    ) -> list[Flip]:
+        """Flips that are done as they are: they give these pending steps a mark."""
+
+        def key(step: Step, part: str) -> bool | None:
+            return (self._scope.layer(step, part) == PENDING and is_chosen(step)) or None
+
+        flips = []
+        for chain in chains:
+            if chosen := sort_parts(chain.steps, key, self._store).get(True):
+                flip = Flip(chain, chosen[-1].step, None, True, mark)
+                flip.done = {part for each in chosen for part in each.ids}
+                flip.has_effect = not cancels_out(chosen)
+                flips.append(flip)
+        return flips
+
+    def hunk(self, chain: Chain, hunk_id: str, action: Action) -> Flip | None:
+        for layer, chosen in sort_parts(chain.steps, self._scope.layer, self._store).items():
+            for net in self._sum(chosen).nets:
+                if (
+                    net.hunks
+                    and layer.mark != "merged"
+                    and hunk_id in (p.id for p in net.hunks.pieces)
+                ):
+                    is_forward = action == "redo"
+                    mark = layer.mark if is_forward and layer.mark == "kept" else _LEAVES[action]
+                    if layer.mark in UNDONE and not is_forward:
+                        return Flip(chain, net.last, Net(None, None, net.steps), False, mark)
+                    flip = Flip(chain, net.last, net, is_forward, mark, hunk_id, not is_forward)
+                    return self._as_it_was_undone(flip) if is_forward else flip
+        return None
+
+    def rewind(self, moment: str, *, is_forward: bool) -> list[Flip]:
+        """To put the work as it was then. What the user has undone stays undone."""
+
+        def is_chosen(step: Step, part: str) -> bool:
+            if (layer := self._scope.layer(step, part)) is None:
+                return False
+            then = [each.mark for each in step.history(part) if each.timestamp <= moment]
+            was_there = step.delta.timestamp <= moment and then[-1:] != ["rewound"]
+            if is_forward:
+                return was_there and layer.mark == "rewound"
+            return not was_there and layer.mark not in UNDONE
+
+        chains = list(self.chains.all)
+        return self._flips(chains, is_chosen, is_forward, None if is_forward else "rewound")
+
+    def _flips(
+        self,
+        chains: Sequence[Chain],
+        is_chosen: Callable[[Step, str], bool],
+        is_forward: bool,
+        mark: Mark | None,
+    ) -> list[Flip]:
+        def chosen_in(chains: Iterable[Chain]) -> Iterator[tuple[Chain, list[Chosen]]]:
+            for chain in chains:
+                found = sort_parts(chain.steps, lambda s, p: is_chosen(s, p) or None, self._store)
+                if found:
+                    yield chain, found[True]
+
+        work = list(chosen_in(chains))
+        steps = {each.step for _, chosen in work for each in chosen}
+        if is_forward and any(step.delta.old_uri for step in steps):
+            # Renames that are made again join files that are apart for now.
+            is_wanted = is_chosen
+            is_chosen = lambda step, part: step in steps and is_wanted(step, part)  # noqa: E731
+            work = list(chosen_in(self._scope.ledger.regrouped(steps).all))
+        flips = []
+        for chain, chosen in work:
+            nets, renames = self._sum(chosen)
+            flips += [Flip(chain, net.last, net, is_forward, mark) for net in nets]
+            flips += [Flip(chain, step, None, is_forward, mark) for step in renames]
+        order = {step: index for index, step in enumerate(self._order)}
+
+        def age(flip: Flip) -> tuple[str, int]:
+            return max((s.delta.timestamp, order.get(s, len(order))) for s in flip.steps)
+
+        return sorted(flips, key=age, reverse=not is_forward)
+
+    def _sum(self, chosen: list[Chosen]) -> Sum:
+        return Summer(self._store).sum(chosen, self._scope.sessions)
+
+    def _as_it_was_undone(self, flip: Flip) -> Flip:
+        """An undo that took or left some of the user's text is reversed from its own record."""
+        net, steps = flip.net, self._scope.ledger.steps
+        if net is None or net.hunks is None:
+            return flip
+        named = (piece for piece in net.hunks.pieces if flip.hunk in (None, piece.id))
+        parts = net.recorded(part for piece in named for part in piece.parts)
+        reviews = (steps[step_of(part)].review(part) for part in parts)
+        review: Marked | None = next((each for each in reviews if each and each.texts), None)
+        if review is None or review.texts is None:
+            return flip
+        name, texts = flip.step.delta.uri, [self._store.get(digest) for digest in review.texts]
+        was, became = (None if data is None else lines_of(name, data) for data in texts)
+        if was is None or became is None:
+            return flip
+        hunks = Hunks.between(became, was, Piece([], [], tuple(review.parts), None))
+        version = net.after or net.before
+        flip.net, flip.hunk = replace(net, before=version, hunks=hunks, is_unbroken=False), None
+        return flip
 
 
-def flips_for(tracked: list[Tracked], marks: Mapping[str, Mark], store: Store) -> list[Flip]:
-    """The flips that give these parts these marks, in that order."""
-    items = {item.delta.id: item for item in tracked}
-    groups = groupby(marks, lambda part: (part.partition(".")[0], marks[part] in UNDONE))
-    return [
-        Flip(item, parts_of(item.delta, store), {part: marks[part] for part in parts})
-        for (delta_id, _), parts in groups
-        if (item := items.get(delta_id))
-    ]
-
-
-def for_rewind(tracked: list[Tracked], moment: str, store: Store) -> Plan:
-    """To put the work as it was then. What the user has undone stays undone."""
-    plan, forward = Plan(), []
-    for item in reversed(by_age(tracked)):
-        is_older = item.delta.timestamp <= moment
-        if is_older and not item.history:
-            continue
-        parts = parts_of(item.delta, store)
-        now = item.marks(parts)
-        then = {part: m.mark for part, m in item.history if m.timestamp <= moment}
-        reviewed = {part: m.mark for part, m in item.history if m.mark != "rewound"}
-        out: dict[str, Mark] = {}
-        back: dict[str, Mark] = {}
-        for part in parts.ids:
-            was_there = is_older and then.get(part) != "rewound"
-            if was_there and now[part] == "rewound":
-                back[part] = reviewed.get(part, "pending")
-            elif not was_there and now[part] in ("pending", "kept"):
-                out[part] = "rewound"
-        if out and item.is_ambiguous:
-            plan.ambiguous.append(item)
-        elif out:
-            plan.flips.append(Flip(item, parts, out, is_bulk=True))
-        if back:
-            forward.append(Flip(item, parts, back, is_bulk=True))
-    plan.flips += reversed(forward)
-    return plan
+def chain_of(ledger: Ledger, chains: Chains, hunk_id: str) -> Chain | None:
+    """A netted step's id starts with that of a step of the same file."""
+    name = step_of(hunk_id)
+    step = ledger.steps.get(name) or ledger.steps.get(name.partition("~")[0])
+    return chains.of.get(step) if step else None

@@ -9,7 +9,10 @@ from typing import Literal
 
 from prime_lsp.protocol.public.changes import Hunk, Reviewed
 from prime_lsp.protocol.stored.changes import Delta, file_of
-from prime_lsp.text.decoding import valid_unicode
+from prime_lsp.text.decoding import BOM, valid_unicode
+from prime_lsp.text.notebooks import CELL_MARK
+from prime_lsp.workspace.history.hunks import Seen
+from prime_lsp.workspace.history.steps import Step
 from prime_lsp.workspace.review.plans import Action, Flip, Plan
 
 _MOST_NAMED = 12
@@ -30,8 +33,35 @@ def listing(names: Iterable[str], most: int = _MOST_NAMED) -> str:
     return ", ".join(unique[:most]) + more
 
 
-def doubt(delta: Delta) -> str:
-    return delta.doubt or "another agent was at work at the same time"
+def doubt(steps: Iterable[Step]) -> str:
+    doubts = (step.delta.doubt for step in steps)
+    return next(filter(None, doubts), "another agent was at work at the same time")
+
+
+def doubted(steps: Iterable[Step]) -> str:
+    return f"it may not be this agent's work ({doubt(steps)}); undo that file by itself if it is"
+
+
+def place(present: Sequence[str], seen: Seen) -> str:
+    """A line or a range of them, from 1, or a notebook's cell."""
+    if present and present[0].startswith(CELL_MARK):
+        return f"cell {position(present, seen.start)[0] + 1}"
+    first, last = (line - (present[:1] == [BOM]) for line in (seen.start + 1, seen.end))
+    return f"{max(first, 1)}-{last}" if last > first else str(max(first, 1))
+
+
+def position(present: Sequence[str], line: int) -> tuple[int, int]:
+    """In a notebook: the cell, and the line of its source, both from 0."""
+    starts = [row for row, text in enumerate(present[: line + 1]) if text.startswith(CELL_MARK)]
+    return (len(starts) - 1, max(line - starts[-1] - 1, 0)) if starts else (0, 0)
+
+
+def edited(flip: Flip, where: str) -> str:
+    reason = "those lines have been edited since"
+    if flip.is_forward:
+        return reason
+    command = f" (`/undo FILE:{where.partition('-')[0]}`)" * where[0].isdigit()
+    return f"{reason}; undo that hunk by itself{command} to take the later edit out too"
 
 
 def cell_summary(deltas: Sequence[Delta], base: Path) -> str:
@@ -49,22 +79,35 @@ def cell_summary(deltas: Sequence[Delta], base: Path) -> str:
     return f"Files changed: {listing(map(entry, ordered))}"
 
 
+def losses(flips: Sequence[Flip], base: str) -> str:
+    names = listing(short_name(flip.path, base) for flip in flips)
+    return (
+        f"Nothing has been undone yet, because this cannot be restored: {names}. What it held was "
+        "too large to keep, or is no longer in the store. Undo again to take back the rest."
+    )
+
+
 def outcome(plan: Plan, action: Action | Literal["restore"], base: str) -> Reviewed:
     past, refused = _PAST[action], []
     for flip in plan.flips:
-        name = short_name(flip.item.path, base)
-        for part, reason in flip.refused.items():
-            place = f"{name}:{flip.lines[part]} (hunk {part})" if part in flip.lines else name
-            refused.append(f"{place} was not {past}: {reason}.")
-    for item in plan.ambiguous:
-        refused.append(
-            f"{short_name(item.path, base)} was not {past}, as it may not be this agent's "
-            f"work ({doubt(item.delta)}); undo that file by itself if it is."
-        )
+        name = short_name(flip.path, base) if flip.refused else ""
+        for where, reason in flip.refused:
+            at = (
+                f"{name}:{where}" if where[:1].isdigit() else f"{name}, {where}," if where else name
+            )
+            refused.append(f"{at} was not {past}: {reason.replace('FILE:', f'{name}:')}.")
+    for flip in plan.ambiguous:
+        refused.append(f"{short_name(flip.path, base)} was not {past}: {doubted(flip.steps)}.")
     refused = list(dict.fromkeys(refused))
-    names = listing(short_name(flip.item.path, base) for flip in plan.flips if flip.done)
+    done = [flip for flip in plan.flips if flip.has_effect]
+    names = listing(short_name(flip.path, base) for flip in done)
     lines = [f"{past.capitalize()}: {names}."] if names else []
-    heads = [flip.item.change.head for flip in plan.flips if flip.done and not flip.apply]
+    if unsaved := listing(short_name(flip.path, base) for flip in done if flip.is_unsaved):
+        refused.append(f"The editor could not save {unsaved}; save it there.")
+    if any(flip.hunk and flip.texts for flip in done):
+        lines.append("Later edits to those lines went with it; Redo brings them back.")
+    undone = (step.cell.change for flip in done if not flip.is_forward for step in flip.steps)
+    heads = [head for _, head in sorted({(c.timestamp, c.head) for c in undone if c.head})][::-1]
     if action != "keep" and (was_at := next(filter(None, reversed(heads)), None)):
         lines.append(
             f"git's HEAD was at {was_at} before, and an undo does not move it. To move it back and "
@@ -82,14 +125,14 @@ def _how_to_move_head(was_at: str) -> str:
     return f"`git symbolic-ref HEAD {shlex.quote(f'refs/heads/{was_at}')} && git reset`"
 
 
-def for_agent(flips: Sequence[Flip], action: Action, base: str) -> str:
-    def entry(flip: Flip) -> str:
-        name = short_name(flip.item.path, base)
-        rows = sorted(flip.lines[part] for part in flip.done if part in flip.lines)
-        is_all = len(flip.done) == len(flip.parts.ids)
-        return name if is_all or not rows else f"{name} (only at line {listing(map(str, rows))})"
+def for_agent(files: Iterable[tuple[Path, Sequence[str]]], action: Action, base: str) -> str:
+    """Each file comes with the places of its hunks, unless all were done."""
 
-    names = listing(map(entry, flips))
+    def entry(path: Path, places: Sequence[str]) -> str:
+        at = "line " * places[0][0].isdigit() + listing(places) if places else None
+        return short_name(path, base) + (f" (only at {at})" if at else "")
+
+    names = listing(entry(*file) for file in files)
     if action == "redo":
         return f"[Changes redone]\nThe user put back the changes that they had undone in: {names}"
     return (
@@ -107,4 +150,5 @@ def comment(name: str, hunk: Hunk, text: str) -> str:
     # A line that starts with a sign cannot close the fence.
     diff = "\n".join(["```diff", *quoted, "```"])
     undone = ", which I have undone" if hunk.state == "undone" else ""
-    return f"On your change at {name}:{hunk.line + 1}{undone}:\n\n{diff}\n\n{text}"
+    at = f":{hunk.line + 1}" if hunk.cell is None else f", cell {hunk.cell + 1}"
+    return f"On your change at {name}{at}{undone}:\n\n{diff}\n\n{text}"

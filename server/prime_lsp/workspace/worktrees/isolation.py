@@ -25,7 +25,7 @@ from prime_lsp.text.lines import split_lines
 from prime_lsp.workspace.disk import read_exactly, stamp_of
 from prime_lsp.workspace.git import GitError, git, listed
 from prime_lsp.workspace.history.store import Store
-from prime_lsp.workspace.ignore import TEMPORARY
+from prime_lsp.workspace.ignore import TEMPORARY, Rules
 
 _FORMAT = 1
 
@@ -50,6 +50,8 @@ class Difference(NamedTuple):
     present: Version | None
     gone_folders: int
     """How many of the folders above it the child has removed."""
+    is_rewound: bool = False
+    """It comes from the record of an earlier merge, and not from the worktree."""
 
 
 class Isolation:
@@ -79,6 +81,7 @@ class Isolation:
             self._folder.mkdir(parents=True)
             git(source, "worktree", "add", "--force", "--detach", "--no-checkout", str(self.top))
             git(self.top, "read-tree", "HEAD")
+            _leave_out(self.top, source)
             base = _Base(source=str(source), repository=str(repository), files={}, stamps={})
             for name in _names(source):
                 self._copy(source, name, unsaved, base)
@@ -189,8 +192,19 @@ def _names(top: Path) -> Iterator[str]:
             continue  # a cell can write the index, and git lists what it finds there
         if (top / name / ".git").exists() and not (top / name).is_symlink():
             yield from (os.path.join(name, inner) for inner in _names(top / name))
+        elif (top / name).is_dir() and not (top / name).is_symlink():  # a submodule's copy
+            inside = Rules(str(top), TEMPORARY).walk(str(top / name))
+            yield from (os.path.relpath(path, top) for path in inside)
         else:
             yield name
+
+
+def _leave_out(top: Path, source: Path) -> None:
+    """What a sparse checkout leaves out must not look deleted in the worktree."""
+    absent = {row[2:] for row in listed(source, "-t") if row.startswith("S ")}
+    if names := absent and absent.intersection(listed(top)):
+        gone = (name for name in names if not os.path.lexists(source / name))
+        git(top, "update-index", "--skip-worktree", "-z", "--stdin", feed="\0".join(gone))
 
 
 def _is_file(path: Path) -> os.stat_result | None:

@@ -1,5 +1,6 @@
 """Bringing what a child did in its worktree to the parent's files. A conflict is never written."""
 
+import os
 from collections.abc import Container, Sequence
 
 from prime_lsp.protocol.errors import PrimeError
@@ -8,7 +9,8 @@ from prime_lsp.text.decoding import decode, encode, mixes_encodings, valid_unico
 from prime_lsp.text.merge import merge
 from prime_lsp.workspace.disk import remove_empty_folders
 from prime_lsp.workspace.editing.files import Author
-from prime_lsp.workspace.review.undo import Refusal, Restorer, check_route, reason_for
+from prime_lsp.workspace.history.ledger import Ledger
+from prime_lsp.workspace.review.restorer import Refusal, Restorer, check_route, reason_for
 from prime_lsp.workspace.worktrees.isolation import Difference
 
 
@@ -16,19 +18,43 @@ async def merge_all(
     differences: Sequence[Difference], allowed: Container[str], restorer: Restorer, author: Author
 ) -> tuple[Merged, list[Difference]]:
     """Also gives the differences that were merged. `allowed` holds URIs."""
-    result, merged = Merged(), []
+    result, merged, seen = Merged(), [], set[str]()
     for difference in differences:
         name = valid_unicode(difference.name)
         try:
             if difference.source.as_uri() not in allowed:
                 raise Refusal("it leads outside what you may write, or has only just changed")
+            if name in result.conflicts:
+                continue
             await _merge(difference, restorer, author)
         except (PrimeError, OSError) as error:
             result.conflicts[name] = reason_for(error)
         else:
-            result.merged.append(name)
+            result.merged += [name] * (name not in seen)
+            seen.add(name)
             merged.append(difference)
     return result, merged
+
+
+def rewound_merges(ledger: Ledger, child_id: str) -> list[Difference]:
+    """What earlier merges of a child brought, a rewind took out, and no merge has brought since."""
+    by_file: dict[str, list[Difference]] = {}
+    for step in ledger.steps.values():
+        delta = step.delta
+        if delta.merged_from != child_id or step.netted:
+            continue
+        if step.mark(delta.id) != "rewound":
+            by_file.pop(delta.uri, None)
+            continue
+        sides = [(delta.path, delta.before, delta.after)]
+        if delta.old_uri:
+            sides = [(delta.paths[1], delta.before, None), (delta.path, None, delta.after)]
+        for path, before, after in sides:
+            name = os.path.relpath(path, step.cell.change.root)
+            difference = Difference(name, path, before, after, delta.gone_folders, is_rewound=True)
+            if difference not in by_file.setdefault(delta.uri, []):
+                by_file[delta.uri].append(difference)
+    return [difference for its in by_file.values() for difference in its]
 
 
 async def _merge(difference: Difference, restorer: Restorer, author: Author) -> None:

@@ -50,11 +50,12 @@ end
 ---@param text string
 ---@param mode? prime.Delivery
 ---@param attached? prime.PromptContext
-function M.send(text, mode, attached)
+---@param cwd? string Where a new session works.
+function M.send(text, mode, attached, cwd)
   local params = {
     text = text,
     mode = mode,
-    cwd = vim.fn.getcwd(),
+    cwd = cwd or vim.fn.getcwd(),
     context = attached or context.active_file(),
   }
   transcript.follow((M.show()))

@@ -6,6 +6,9 @@ local M = {}
 
 local FORMAT_OPTIONS = { "fileformat", "fileencoding", "bomb", "endofline" }
 
+---An edit is saved as it arrives, and the request to save it that follows has nothing to do.
+local saved_ticks = {} ---@type table<integer, integer>
+
 ---@param buf integer
 ---@param command string
 ---@return string? reason
@@ -55,11 +58,16 @@ function M.save(buf)
   if vim.bo[buf].readonly then
     return "The buffer is read-only in Neovim."
   end
+  if saved_ticks[buf] == vim.api.nvim_buf_get_changedtick(buf) and not vim.bo[buf].modified then
+    saved_ticks[buf] = nil
+    return nil
+  end
   local fixendofline = vim.bo[buf].fixendofline
   vim.bo[buf].fixendofline = false
   local reason = M.rebase(buf) or execute(buf, "noautocmd write ++p")
   vim.bo[buf].fixendofline = fixendofline
   if not reason then
+    saved_ticks[buf] = vim.api.nvim_buf_get_changedtick(buf)
     tell_other_servers(buf)
   end
   return reason

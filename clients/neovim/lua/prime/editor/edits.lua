@@ -1,6 +1,7 @@
 ---`workspace/applyEdit`. Neovim's own handler reports success for a stale edit that it skipped,
 ---adds a line when appending, and merges undo steps.
 local buffers = require("prime.editor.buffers")
+local disk = require("prime.editor.disk")
 local events = require("prime.events")
 local patch = require("prime.editor.patch")
 
@@ -88,6 +89,10 @@ function M.apply(params, encoding)
       vim.bo[buf].modified = true
     end
     patch.lines(buf, lines)
+    -- Before auto save can, since that would run the formatter. `prime/save` tells of a failure.
+    if vim.tbl_get(params.edit, "changeAnnotations", "prime.save") then
+      disk.save(buf)
+    end
     events.announce("PrimeEdit", { buf = buf })
   end
   return { applied = true }

@@ -16,7 +16,7 @@ local originals = {} ---@type table<integer, integer>
 ---@param buf integer
 ---@return string[]
 local function original_of(buf)
-  local params = { sessionId = hunks.root(), uri = vim.uri_from_bufnr(buf) }
+  local params = hunks.scope({ uri = vim.uri_from_bufnr(buf) })
   local text = server.call("prime.changes.original", params).text:gsub("^\239\187\191", "")
   return (buffers.split(buf, text))
 end
@@ -80,7 +80,7 @@ events.on(
   "hunks",
   async.coalesce(0, function()
     for buf, original in pairs(vim.deepcopy(originals)) do
-      if hunks.root() and buffers.is_file(buf) then
+      if server.client() and buffers.is_file(buf) then
         local lines = original_of(buf)
         if originals[buf] and not vim.deep_equal(lines, buffers.lines(original)) then
           fill(original, lines)

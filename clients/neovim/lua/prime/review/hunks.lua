@@ -1,92 +1,144 @@
----The changes of the current tree of agents that the user has neither kept nor undone.
-local agents = require("prime.agents")
+---The work of the workspace's agents that the user has neither kept nor undone.
 local async = require("prime.async")
 local events = require("prime.events")
 local server = require("prime.server")
 local session = require("prime.session")
 
----@class prime.Pending A hunk, or the whole change to a file that has none, such as a binary.
+---@class prime.Pending A hunk, or a whole file that has none, or a folder of many files.
 ---@field id string
----@field change string
----@field file prime.FileChange
+---@field file prime.PendingFile
 ---@field hunk? prime.Hunk
 ---@field line integer From 1, when the server was last asked.
 
 local M = {
   ---By file and line.
   pending = {}, ---@type prime.Pending[]
+  ---The names of the sessions that they belong to, by id, unless that is only the current one.
+  names = {}, ---@type table<string, string>
+  ---Where the next page starts, if there is one.
+  next = nil, ---@type { uri?: string, after: string }?
 }
 
----@return string?
-function M.root()
+local files = {} ---@type prime.PendingFile[]
+
+---The folders and pages that the user has opened.
+local opened = {} ---@type { uri?: string, after?: string }[]
+
+---The files to ask about again, or nil for all.
+local stale ---@type table<string, true>?
+
+---@param more? table
+---@return table parameters For a command about all that is listed.
+function M.scope(more)
   local agent = session.agent()
-  return agent and agent.rootId
+  local scope = { sessionId = agent and agent.rootId or vim.NIL, workspace = true }
+  return vim.tbl_extend("force", scope, more or {})
 end
 
----@param changes { id: string, files: prime.FileChange[] }[]
----@return prime.Pending[]
-local function pending_in(changes)
+local function publish()
   local found = {}
-  for _, change in ipairs(changes) do
-    for _, file in ipairs(change.files) do
-      if #file.hunks == 0 and file.state == "pending" then
-        table.insert(
-          found,
-          { id = change.id .. file.uri, change = change.id, file = file, line = 1 }
-        )
-      end
-      for _, hunk in ipairs(file.hunks) do
-        if hunk.state == "pending" then
-          local line = hunk.line + 1
-          table.insert(
-            found,
-            { id = hunk.id, change = change.id, file = file, hunk = hunk, line = line }
-          )
-        end
-      end
+  for _, file in ipairs(files) do
+    if #file.hunks == 0 then
+      table.insert(found, { id = file.sessionId .. file.uri, file = file, line = 1 })
     end
-  end
-  local age = {}
-  for index, item in ipairs(found) do
-    age[item] = index
+    for _, hunk in ipairs(file.hunks) do
+      table.insert(found, { id = hunk.id, file = file, hunk = hunk, line = hunk.line + 1 })
+    end
   end
   table.sort(found, function(a, b)
     if a.file.uri ~= b.file.uri then
       return a.file.uri < b.file.uri
     end
-    return a.line < b.line or a.line == b.line and age[a] < age[b]
+    return a.line < b.line or a.line == b.line and a.id < b.id
   end)
-  return found
+  M.pending = found
+  events.emit("hunks")
 end
 
-local asked, answered = 0, 0
+---Ask for some rows, and put them in place of those that they stand for.
+---@async
+---@param held prime.PendingFile[]
+---@param place { uri?: string, after?: string }
+---@return prime.PendingFile[]
+---@return { sessions: prime.PendingSession[], next?: string }
+local function with_page(held, place)
+  local page, new = server.call("prime.changes.pending", M.scope(place)), {}
+  for _, file in ipairs(page.files) do
+    new[file.uri] = true
+  end
+  local rest = vim.tbl_filter(function(file)
+    return not (new[file.uri] or file.uri == place.uri)
+  end, held)
+  return vim.list_extend(rest, page.files), page
+end
+
+local in_turn = async.lock()
+
+---@async
+local function update()
+  local uris = stale
+  stale = {}
+  if uris then
+    for uri in pairs(uris) do
+      files = with_page(files, { uri = uri })
+    end
+    return next(uris) and publish()
+  end
+  local listed, top = with_page({}, {})
+  M.next, M.names = top.next and { after = top.next }, {}
+  for _, place in ipairs(opened) do
+    local page
+    listed, page = with_page(listed, place)
+    M.next = page.next and { uri = place.uri, after = page.next }
+  end
+  for _, each in ipairs(top.sessions) do
+    local is_alone = #top.sessions == 1 and each.sessionId == M.scope().sessionId
+    M.names[each.sessionId] = not is_alone and each.name or nil
+  end
+  files, opened = listed, #top.sessions > 0 and opened or {}
+  publish()
+end
 
 ---@async
 function M.refresh()
-  asked = asked + 1
-  local number, root = asked, M.root()
-  local changes = root and server.call("prime.changes", { sessionId = root }).changes or {}
-  if number > answered and root == M.root() then
-    answered, M.pending = number, pending_in(changes)
-    events.emit("hunks")
-  end
+  in_turn(function()
+    stale = nil
+    update()
+  end)
 end
 
-local refresh_soon = async.coalesce(80, function()
+---List a folder's files, or the next page, from now on.
+---@async
+---@param place { uri?: string, after?: string }
+function M.open(place)
+  table.insert(opened, place)
+  M.refresh()
+end
+
+local update_soon = async.coalesce(80, function()
   -- Nobody asked, so a failure is not shown. The next review command will meet it.
   if server.client() then
-    async.try(M.refresh)
+    async.try(in_turn, update)
   end
 end)
 
+local function refresh_soon()
+  stale = nil
+  update_soon()
+end
+
+events.on("connected", refresh_soon)
 events.on("session", refresh_soon)
 events.on("server", function(event)
-  if event.type == "changed" and event.topic == "changes" and session.id then
-    local changed = agents.get(event.sessionId)
-    if not changed or changed.rootId == M.root() then
-      refresh_soon()
-    end
+  if event.type ~= "changed" or event.topic ~= "changes" then
+    return
+  elseif not (event.uris and stale) then
+    return refresh_soon()
   end
+  for _, uri in ipairs(event.uris) do
+    stale[uri] = true
+  end
+  update_soon()
 end)
 
 return M

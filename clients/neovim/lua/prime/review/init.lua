@@ -6,10 +6,10 @@ local format = require("prime.ui.format")
 local hunks = require("prime.review.hunks")
 local marks = require("prime.review.marks")
 local notify = require("prime.ui.notify")
+local overview = require("prime.review.overview")
 local panel = require("prime.ui.panel")
 local quickfix = require("prime.review.quickfix")
 local server = require("prime.server")
-local session = require("prime.session")
 
 require("prime.review.keys")
 
@@ -20,21 +20,20 @@ local M = {}
 ---@field last integer
 ---@field ranged boolean Given by the user, not just the cursor's.
 
----What each undo from here took back, so that `redo` can retrace them.
-local undone = {} ---@type table[][]
-
 local NOTHING = "There are no changes to review."
+local MORE = "There are more files; :Prime changes more adds them."
 
----@async
-local function refresh()
-  session.required()
-  hunks.refresh()
+---@param first integer
+---@param last integer
+---@return prime.Pending[]? items Nil unless the current window lists changes.
+local function listed(first, last)
+  return quickfix.within(first, last) or overview.within(first, last)
 end
 
 ---@param lines prime.Lines
 ---@return prime.Pending[]
 local function chosen(lines)
-  local items = quickfix.within(lines.first, lines.last)
+  local items = listed(lines.first, lines.last)
     or marks.within(vim.api.nvim_get_current_buf(), lines.first, lines.last)
   if #items == 0 then
     async.fail(
@@ -47,8 +46,7 @@ end
 ---@param lines prime.Lines
 ---@return string uri
 local function current_file(lines)
-  local listed = quickfix.within(lines.first, lines.first)
-  if listed then
+  if listed(lines.first, lines.first) then
     return chosen(lines)[1].file.uri
   end
   local win = panel.code_window()
@@ -61,33 +59,32 @@ end
 ---@param lines prime.Lines
 ---@return table[] targets The parameters that name each.
 local function targets_of(scope, lines)
-  session.required()
-  local root = hunks.root()
   if scope ~= "hunk" then
-    return { { sessionId = root, uri = scope == "file" and current_file(lines) or nil } }
+    return { hunks.scope({ uri = scope == "file" and current_file(lines) or nil }) }
   end
   return vim.tbl_map(function(item)
-    local hunk_id = item.hunk and item.hunk.id
-    return { sessionId = root, changeId = item.change, uri = item.file.uri, hunkId = hunk_id }
+    local file = item.file
+    local own = { sessionId = file.sessionId, uri = file.uri, hunkId = item.hunk and item.hunk.id }
+    return file.files > 0 and hunks.scope({ uri = file.uri }) or own
   end, chosen(lines))
 end
 
 ---@async
 ---@param action "keep"|"undo"|"redo"
 ---@param targets table[]
----@param done table[] Gets those that were carried out.
-local function carry_out(action, targets, done)
+local function carry_out(action, targets)
   local result
   for _, target in ipairs(targets) do
+    target.warn = true
     result = server.call("prime.changes." .. action, target)
-    table.insert(done, target)
     if #result.refused > 0 then
       notify.error(table.concat(result.refused, "\n"))
     end
   end
   hunks.refresh()
   if #result.refused == 0 and result.reply then
-    notify.brief(#targets == 1 and result.reply or format.count(#targets, "change") .. " done.")
+    local reply = result.reply:gsub("\n", " ")
+    notify.brief(#targets == 1 and reply or format.count(#targets, "change") .. " done.")
   end
 end
 
@@ -95,42 +92,46 @@ end
 ---@param scope "hunk"|"file"|"all"
 ---@param lines prime.Lines
 function M.keep(scope, lines)
-  carry_out("keep", targets_of(scope, lines), {})
+  carry_out("keep", targets_of(scope, lines))
 end
+
+---How many undos the last command from here made, which one `redo` reverses.
+local undos = 1
 
 ---@async
 ---@param scope "hunk"|"file"|"all"
 ---@param lines prime.Lines
 function M.undo(scope, lines)
-  local targets, done = targets_of(scope, lines), {}
-  table.insert(undone, done)
-  carry_out("undo", targets, done)
+  local targets = targets_of(scope, lines)
+  undos = 1
+  carry_out("undo", targets)
+  undos = #targets
 end
 
----Without a scope, the last undo that was made here.
+---The last undo, or the last in this file.
 ---@async
 ---@param scope? "file"|"all"
 ---@param lines prime.Lines
 function M.redo(scope, lines)
-  local targets = scope and targets_of(scope, lines) or {}
-  while #targets == 0 do
-    local last = table.remove(undone) or async.fail("Nothing was undone here; try :Prime redo all.")
-    targets = vim.iter(last):rev():totable()
+  local targets = targets_of(scope or "all", lines)
+  for index = 2, scope == "file" and 1 or undos do
+    targets[index] = targets[1]
   end
-  carry_out("redo", targets, {})
+  undos = 1
+  carry_out("redo", targets)
 end
 
 ---@async
 ---@param text? string Absent: ask.
 ---@param lines prime.Lines
 function M.comment(text, lines)
-  local root, item = hunks.root(), chosen(lines)[1]
+  local item = chosen(lines)[1]
   if not item.hunk then
     async.fail("That change has no lines to comment on; tell the agent in the chat.")
   end
   text = text or ask.text("Comment: ")
   if text then
-    local params = { sessionId = root, hunkId = item.hunk.id, text = text }
+    local params = { sessionId = item.file.sessionId, hunkId = item.hunk.id, text = text }
     notify.brief(server.call("prime.changes.comment", params).reply or "Sent.")
   end
 end
@@ -141,7 +142,7 @@ end
 function M.jump(forward)
   -- Keys that follow must find the cursor moved, so the server is asked only if nothing is known.
   if #hunks.pending == 0 then
-    refresh()
+    hunks.refresh()
   end
   local stops = vim.tbl_filter(function(item)
     return item.hunk and item.file.kind ~= "deleted"
@@ -174,20 +175,40 @@ function M.jump(forward)
 end
 
 ---@async
-function M.list()
-  refresh()
+---@param which? "more" The next page too.
+function M.list(which)
+  if which and hunks.next then
+    hunks.open(hunks.next)
+  else
+    hunks.refresh()
+  end
   if #hunks.pending == 0 then
     async.fail(NOTHING)
   end
   quickfix.open()
+  if hunks.next then
+    notify.brief(MORE)
+  end
 end
 
 ---@async
+---@param scope? "file"|"all"
 ---@param lines prime.Lines
-function M.diff(lines)
-  session.required()
+function M.diff(scope, lines)
+  if scope == "all" then
+    hunks.refresh()
+    return overview.open()
+  end
+  local item = listed(lines.first, lines.first) and chosen(lines)[1]
+  if item and item.file.files > 0 then
+    hunks.open({ uri = item.file.uri })
+    return hunks.next and notify.brief(MORE)
+  end
   local uri = current_file(lines)
-  panel.edit(vim.uri_to_fname(uri))
+  if overview.within(1, 1) then
+    vim.cmd("close")
+  end
+  panel.edit(vim.uri_to_fname(uri), item and item.line or nil)
   require("prime.review.diff").toggle()
 end
 

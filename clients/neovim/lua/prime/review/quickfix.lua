@@ -7,16 +7,17 @@ local M = {}
 
 local list_id ---@type integer?
 
----@param item prime.Pending
+---@param item { file: prime.PendingFile, hunk?: prime.Hunk }
 ---@return string
 function M.describe(item)
   local file, hunk, parts = item.file, item.hunk, {}
   if hunk then
     table.insert(parts, ("+%d -%d"):format(#hunk.added, #hunk.removed))
   end
+  table.insert(parts, file.files > 0 and format.count(file.files, "file") or nil)
+  table.insert(parts, hunks.names[file.sessionId] and ("[%s]"):format(hunks.names[file.sessionId]))
   table.insert(parts, file.kind ~= "modified" and file.kind or nil)
   table.insert(parts, file.note)
-  table.insert(parts, file.ambiguous and "(perhaps not the agent's)" or nil)
   table.insert(parts, hunk and hunk.overlapped and "(edited since)" or nil)
   table.insert(parts, hunk and vim.iter({ hunk.added, hunk.removed }):flatten():find(function(line)
     return line:find("%S") ~= nil

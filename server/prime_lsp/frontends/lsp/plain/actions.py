@@ -13,12 +13,22 @@ from prime_lsp.frontends.lsp.documents import Document
 from prime_lsp.frontends.lsp.editor import Editor
 from prime_lsp.frontends.lsp.plain.chosen import ChosenSession
 from prime_lsp.frontends.lsp.plain.markdown import SESSION_IN_ROW, one_line
-from prime_lsp.frontends.lsp.plain.offers import Action, prompts, rows_of
+from prime_lsp.frontends.lsp.plain.offers import Action, comment_at, prompts, rows_of
 from prime_lsp.frontends.lsp.plain.pages import Pages
 from prime_lsp.frontends.lsp.plain.turns import Ending, Turns
 from prime_lsp.protocol.errors import PrimeError
 from prime_lsp.protocol.public.agents import AGENTS, AgentsParams
-from prime_lsp.protocol.public.changes import CHANGES, KEEP, UNDO, ChangesParams, ReviewParams
+from prime_lsp.protocol.public.changes import (
+    COMMENT,
+    KEEP,
+    PENDING,
+    REDO,
+    UNDO,
+    CommentParams,
+    Hunk,
+    PendingParams,
+    ReviewParams,
+)
 from prime_lsp.protocol.public.chat import CHAT, ChatParams, ChatResult
 from prime_lsp.protocol.public.events import Event
 from prime_lsp.protocol.public.permissions import choices
@@ -29,6 +39,7 @@ ACTION_COMMAND = "prime.action"
 # An editor waits for every server before it shows any code action.
 _REVIEW_SECONDS = 2
 _REVIEWS: tuple[Literal["keep", "undo"], ...] = ("keep", "undo")
+_COMMANDS = {"keep": KEEP, "undo": UNDO, "redo": REDO}
 _CHOICES = ("/model ", "/thinking ", "/permissions ", "/new")
 """The commands that decide how the prompts after them run."""
 
@@ -50,6 +61,7 @@ class Actions:
         self._editor = editor
         self._daemon = daemon
         self._documents = documents
+        self._has_undone = False
         self._pages = Pages(editor, daemon)
         tasks.start_soon(self._pages.keep_current)
 
@@ -82,12 +94,19 @@ class Actions:
         match action.do:
             case "ask" | "explain":
                 await self._prompt(action)
-            case "keep" | "undo":
-                params = ReviewParams(
-                    session_id=await self._session(action), hunk_id=action.hunk_id
-                )
-                reviewed = await self._daemon.call(KEEP if action.do == "keep" else UNDO, params)
-                self._editor.tell(" ".join([reviewed.reply or "Done.", *reviewed.refused]))
+            case "keep" | "undo" | "redo":
+                own = action.session_id or self._chosen.id
+                params = ReviewParams(session_id=own, hunk_id=action.hunk_id, warn=True)
+                params.workspace = action.session_id is None
+                reviewed = await self._daemon.call(_COMMANDS[action.do], params)
+                self._has_undone = action.do == "undo" or (self._has_undone and action.do == "keep")
+                self._editor.tell(" ".join((reviewed.reply or "Done.").splitlines()))
+            case "comment":
+                session_id, hunk_id = await self._session(action), action.hunk_id or ""
+                remark = CommentParams(session_id=session_id, hunk_id=hunk_id, text=action.text)
+                self._editor.tell((await self._daemon.call(COMMENT, remark)).reply or "Sent.")
+            case "changes":
+                await self._pages.show_changes(self._chosen.id)
             case "transcript":
                 await self._pages.show_transcript(await self._session(action))
             case "agents":
@@ -148,22 +167,15 @@ class Actions:
             self._editor.tell(result.reason or "Stopped.", level)
 
     async def _on_hunks(self, document: Document, rows: range) -> list[Offer]:
-        # Without a session, or while the daemon starts, the other actions still stand.
+        # While the daemon starts, the other actions still stand.
         with anyio.move_on_after(_REVIEW_SECONDS), suppress(PrimeError):
-            session_id = await self._session()
-            params = ChangesParams(session_id=session_id, uri=document.uri)
-            changes = (await self._daemon.call(CHANGES, params)).changes
-            hunks = (hunk for change in changes for file in change.files for hunk in file.hunks)
+            params = PendingParams(session_id=self._chosen.id, workspace=True, uri=document.uri)
+            files = (await self._daemon.call(PENDING, params)).files
             return [
-                (
-                    f"{do} the change at line {hunk.line + 1}",
-                    Action(do=do, session_id=session_id, hunk_id=hunk.id),
-                )
-                for hunk in hunks
-                if hunk.state == "pending"
-                and hunk.line < rows.stop
-                and rows.start < hunk.line + max(hunk.line_count, 1)
-                for do in _REVIEWS
+                offer
+                for file in files
+                for hunk in file.hunks
+                for offer in _on_hunk(hunk, file.session_id, document, rows)
             ]
         return []
 
@@ -187,6 +199,9 @@ class Actions:
     def _anywhere(self) -> Iterator[Offer]:
         if self._chosen.id in self.turns.running:
             yield "stop", Action(do="stop")
+        if self._has_undone:
+            yield "redo", Action(do="redo")
+        yield "show the changes", Action(do="changes")
         yield "show the transcript", Action(do="transcript")
         yield "show the agents", Action(do="agents")
         if self._chosen.id:
@@ -202,3 +217,16 @@ def _code_action(title: str, action: Action) -> types.CodeAction:
         kind=types.CodeActionKind.QuickFix if fixes else None,
         command=types.Command(title, ACTION_COMMAND, arguments=[argument]),
     )
+
+
+def _on_hunk(hunk: Hunk, session_id: str, document: Document, rows: range) -> Iterator[Offer]:
+    """LSP has no way to ask for text, so a remark is a comment that is typed in or above it."""
+    action = Action(do="keep", session_id=session_id, hunk_id=hunk.id)
+    end = hunk.line + max(hunk.line_count, 1)
+    if hunk.line < rows.stop and rows.start < end:
+        for do in _REVIEWS:
+            yield f"{do} the change at {hunk.place}", action.model_copy(update={"do": do})
+    comment = comment_at(document.lines, rows)
+    if comment and hunk.line <= comment[0].stop and comment[0].start < end:
+        title = f"send “{one_line(comment[1], 50)}” about the change at {hunk.place}"
+        yield title, action.model_copy(update={"do": "comment", "text": comment[1]})

@@ -1,10 +1,13 @@
-"""The transcript and the Agents View as Markdown."""
+"""The transcript, the Agents View and the pending changes as Markdown."""
 
 import re
+from pathlib import Path
 
 from prime_lsp.protocol.public.agents import AgentInfo, with_depths
+from prime_lsp.protocol.public.changes import Hunk, Pending
 from prime_lsp.protocol.public.events import Entry, Snapshot
 from prime_lsp.text.markdown import fenced
+from prime_lsp.text.uris import path_of
 
 SESSION_IN_ROW = re.compile(r"^ *- \*\*.*\*\* · .* · `([\w-]+)`$")
 """Finds the session that a row of the Agents View stands for."""
@@ -44,6 +47,28 @@ def transcript(snapshot: Snapshot) -> str:
 def agents_view(agents: list[AgentInfo]) -> str:
     rows = "\n".join(_row(*row) for row in with_depths(agents)) or "No sessions yet."
     return f"# Agents\n\nAsk for code actions on a row to open, continue or stop it.\n\n{rows}\n"
+
+
+def changes_view(pending: Pending, top: Path) -> str:
+    parts = ["# Changes", "Ask for code actions on a change, in its file, to keep or undo it."]
+    for session in pending.sessions:
+        parts.append(f"## {_literal(session.name)}")
+        for file in (file for file in pending.files if file.session_id == session.session_id):
+            path = path_of(file.uri) or Path(file.uri)
+            name = path.relative_to(top) if path.is_relative_to(top) else path
+            kind = f"{file.files:,} files" if file.files else file.kind
+            parts.append(f"### {_literal(' · '.join(filter(None, (str(name), kind, file.note))))}")
+            parts += [fenced("\n".join(map(_diff, file.hunks)), "diff")] * bool(file.hunks)
+    parts += ["There are more files than fit on this page."] * bool(pending.next)
+    return (
+        "\n\n".join(parts if pending.sessions else [parts[0], "There is nothing to review."]) + "\n"
+    )
+
+
+def _diff(hunk: Hunk) -> str:
+    sides = ((" ", hunk.above), ("-", hunk.removed), ("+", hunk.added), (" ", hunk.below))
+    heading = f"@@ {hunk.place}{' · edited since' * hunk.overlapped}"
+    return "\n".join([heading, *(sign + line for sign, lines in sides for line in lines)])
 
 
 def _row(agent: AgentInfo, depth: int) -> str:

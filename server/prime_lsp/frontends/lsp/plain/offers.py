@@ -28,7 +28,19 @@ class Action(Model):
     """The argument of the command `prime.action`."""
 
     do: Literal[
-        "ask", "explain", "keep", "undo", "transcript", "agents", "resume", "new", "stop", "approve"
+        "ask",
+        "explain",
+        "keep",
+        "undo",
+        "redo",
+        "comment",
+        "changes",
+        "transcript",
+        "agents",
+        "resume",
+        "new",
+        "stop",
+        "approve",
     ]
     text: str = ""
     context: PromptContext | None = None
@@ -54,7 +66,7 @@ def prompts(
         )
         title = f"fix “{one_line(found.message, 50)}”"
         yield title, Action(do="ask", text="Fix this problem.", context=problem)
-    if comment := _comment(lines, rows):
+    if comment := comment_at(lines, rows):
         where, instruction = comment
         text = f"Do what this comment says, and remove it if it has no other use:\n\n{instruction}"
         asked = PromptContext(active_file=document.uri, selection=_selection(document, where))
@@ -70,7 +82,7 @@ def rows_of(span: types.Range) -> range:
     return range(span.start.line, span.end.line + (not ends_between))
 
 
-def _comment(lines: list[str], rows: range) -> tuple[range, str] | None:
+def comment_at(lines: list[str], rows: range) -> tuple[range, str] | None:
     """The comment that the rows begin in, with the comment lines around it."""
     first = last = rows.start
     if first >= len(lines):

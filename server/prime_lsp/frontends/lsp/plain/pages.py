@@ -12,7 +12,15 @@ from prime_lsp.frontends.lsp.editor import Editor
 from prime_lsp.frontends.lsp.plain import markdown
 from prime_lsp.protocol.errors import PrimeError
 from prime_lsp.protocol.public.agents import AGENTS, AgentsParams
-from prime_lsp.protocol.public.events import ATTACH, AgentEvent, AttachParams, Event, ResetEvent
+from prime_lsp.protocol.public.changes import PENDING, PendingParams
+from prime_lsp.protocol.public.events import (
+    ATTACH,
+    AgentEvent,
+    AttachParams,
+    ChangedEvent,
+    Event,
+    ResetEvent,
+)
 from prime_lsp.settings.atomic import write_atomically
 from prime_lsp.settings.paths import project_root
 from prime_lsp.text.terminal import printable
@@ -50,10 +58,20 @@ class Pages:
 
         await self._show(self._page("agents"), render)
 
+    async def show_changes(self, session_id: str | None) -> None:
+        async def render() -> str:
+            params = PendingParams(session_id=session_id, workspace=True)
+            found = await self._daemon.call(PENDING, params)
+            return markdown.changes_view(found, self._editor.folders[0])
+
+        await self._show(self._page("changes"), render)
+
     def on_event(self, event: Event) -> None:
         touched = {self._page(event.session_id)}
         if isinstance(event, AgentEvent):
             touched |= {self._page("agents"), self._page(event.agent.parent_id or "agents")}
+        elif isinstance(event, ChangedEvent):
+            touched.add(self._page("changes"))
         elif isinstance(event, ResetEvent):
             touched = set(self._shown)
         self._stale |= touched & self._shown.keys()

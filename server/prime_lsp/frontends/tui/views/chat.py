@@ -17,7 +17,7 @@ from prime_lsp.frontends.tui.views.view import Key, View, ViewHost
 from prime_lsp.protocol.base import Delivery
 from prime_lsp.protocol.errors import PrimeError
 from prime_lsp.protocol.public.agents import ABORT
-from prime_lsp.protocol.public.changes import CHANGES, ChangesParams
+from prime_lsp.protocol.public.changes import PENDING, PendingParams
 from prime_lsp.protocol.public.chat import UNQUEUE, ChatResult, UnqueueParams
 from prime_lsp.protocol.public.events import ChangedEvent, Event
 from prime_lsp.protocol.public.table import SLASH_COMMANDS
@@ -37,7 +37,7 @@ class ChatView(TranscriptView):
     def __init__(self, ui: ViewHost) -> None:
         super().__init__(ui)
         self._menu = Menu(ui.client, ui.prompt)
-        self._to_review: dict[str | None, int] = {}
+        self._to_review = 0
         self._recalled = ""
         self._depth = 0
 
@@ -46,14 +46,15 @@ class ChatView(TranscriptView):
         return self.sheet.cursor is None
 
     async def load(self) -> None:
-        if session_id := self.ui.talk.id:
-            found = await self.ui.client.call(CHANGES, ChangesParams(session_id=session_id))
-            files = (file for change in found.changes for file in change.files)
-            self._to_review = {session_id: len({f.uri for f in files if f.state == "pending"})}
+        session_id = self.ui.talk.id
+        found = await self.ui.client.call(
+            PENDING, PendingParams(session_id=session_id, workspace=True)
+        )
+        self._to_review = sum(session.files for session in found.sessions)
 
     def is_outdated_by(self, event: Event) -> bool:
         if isinstance(event, ChangedEvent):
-            return event.topic == "changes" and event.session_id == self.ui.talk.id
+            return event.topic == "changes"
         return event.type == "reset"
 
     def key_table(self) -> list[Key]:
@@ -64,7 +65,7 @@ class ChatView(TranscriptView):
         working, choosing = busy and not text.startswith("/"), choice is not None
         partly_typed = choice is not None and choice.text != menu.word
         recalling = text == self._recalled or empty
-        to_review = bool(self._to_review.get(ui.talk.id))
+        to_review = bool(self._to_review)
         has_children = bool(agent and ui.roster.children(agent.session_id))
         send, queue = partial(self._submit, "steer"), partial(self._submit, "follow_up")
         return [
@@ -184,15 +185,18 @@ class ChatView(TranscriptView):
 
     def below(self, width: int) -> list[Line]:
         agent, roster = self.ui.talk.agent, self.ui.roster
-        if (menu := self._menu.lines(width)) or agent is None:
+        if menu := self._menu.lines(width):
             return menu
-        children = sorted(roster.children(agent.session_id), key=lambda a: not a.is_busy)
+        children = roster.children(agent.session_id) if agent else []
+        children = sorted(children, key=lambda a: not a.is_busy)
         subagents = [
             row(width, " ", wording.icon(a), a.name, (f"  {a.label}", MUTED)) for a in children
         ]
-        jobs = [row(width, (" ◆ ", ACCENT), (job, MUTED)) for job in agent.status]
+        jobs = [
+            row(width, (" ◆ ", ACCENT), (job, MUTED)) for job in (agent.status if agent else ())
+        ]
         lines = _some(subagents, width) + _some(jobs, width)
-        if files := self._to_review.get(agent.session_id):
+        if files := self._to_review:
             lines.append(row(width, (" ± ", ACCENT), f"{wording.count(files, 'file')} to review"))
         return lines
 

@@ -1,0 +1,105 @@
+"""Whose work a review command is about, with its records brought up to date."""
+
+from collections import defaultdict
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+import anyio
+
+from prime_lsp.daemon.caller import Caller
+from prime_lsp.daemon.handlers.capture import CaptureService
+from prime_lsp.daemon.session_index import SessionIndex
+from prime_lsp.protocol.base import timestamp
+from prime_lsp.protocol.errors import PrimeError
+from prime_lsp.protocol.public.agents import AgentInfo
+from prime_lsp.protocol.public.changes import OriginalParams, PendingParams, ReviewParams
+from prime_lsp.workspace.history.change_log import Line
+from prime_lsp.workspace.history.ledger import Ledger
+from prime_lsp.workspace.ignore import holds_home
+from prime_lsp.workspace.review.outside import Outside
+from prime_lsp.workspace.review.plans import Scope
+
+
+class ReviewScopes:
+    def __init__(
+        self,
+        index: SessionIndex,
+        captures: CaptureService,
+        recover: Callable[[Ledger], Awaitable[None]],
+    ) -> None:
+        """`recover` finishes a review that a crash interrupted. It gets each tree once."""
+        self._index = index
+        self._captures = captures
+        self._recover = recover
+        self._locks: defaultdict[str, anyio.Lock] = defaultdict(
+            lambda: anyio.Lock(fast_acquire=True)
+        )
+        self._recovered: set[str] = set()
+        self._resting: set[str] = set()
+        """The sessions whose spool was last found empty while they had no kernel."""
+        self._outside = Outside(
+            captures.lister, captures.reviewer, captures.logs, captures.listed, self._catch_up
+        )
+
+    def lock(self, scope: Scope) -> anyio.Lock:
+        """To be held while records are added."""
+        return self._locks[scope.ledger.root_id]
+
+    async def of(self, session_id: str, uri: str | None) -> Scope:
+        """With `uri`, only that file or folder will be looked at."""
+        root_id = self._index.get(session_id).root_id
+        members = [info.session_id for info in self._index.subtree(root_id)]
+        tree = Scope(await self._captures.ledgers.of(root_id, members), root_id, set(members))
+        await self._catch_up(tree)
+        lock = self.lock(tree)
+        if root_id not in self._recovered or not lock.locked():
+            async with lock:
+                if root_id not in self._recovered:
+                    await self._recover(tree.ledger)
+                    self._recovered.add(root_id)
+                for step, netted in tree.ledger.refilled():
+                    self._captures.logs.add(step.cell.session_id, Line(netted=netted))
+                if await self._outside.follow(tree, uri):
+                    self._captures.announce(root_id)
+        if session_id == root_id:
+            return tree
+        below = {info.session_id for info in self._index.subtree(session_id)}
+        return Scope(tree.ledger, session_id, below)
+
+    async def named(
+        self, params: PendingParams | ReviewParams | OriginalParams, caller: Caller
+    ) -> list[Scope]:
+        """The most recently active first."""
+        if params.session_id is not None and not params.workspace:
+            return [await self.of(params.session_id, params.uri)]
+        own = self._index.get(params.session_id).root_id if params.session_id else None
+        folders = self._captures.folders_of(caller)
+        days = timedelta(days=self._captures.settings().keep_days)
+        since, scopes = timestamp(datetime.now(UTC) - days), []
+        for info in sorted(self._index.children(None), key=lambda a: a.last_activity, reverse=True):
+            if info.session_id == own:
+                scopes.append(await self.of(own, params.uri))
+            elif info.last_activity > since and not info.archived and _works_in(info, folders):
+                with suppress(PrimeError):  # Its own chat says what is wrong with its records.
+                    scopes.append(await self.of(info.session_id, params.uri))
+        return scopes
+
+    async def _catch_up(self, scope: Scope) -> bool:
+        for session_id in scope.sessions:
+            is_inactive = self._index.get(session_id).state == "inactive"
+            if not (is_inactive and session_id in self._resting):
+                await self._captures.supervised.take(session_id)
+                (self._resting.add if is_inactive else self._resting.discard)(session_id)
+        return not any(map(self._captures.capture.is_watched, scope.sessions))
+
+
+def _works_in(info: AgentInfo, folders: list[Path]) -> bool:
+    """A folder that holds the home directory is no project, so it takes in no other."""
+    cwd = Path(info.cwd)
+    return any(
+        outer == inner or (inner.is_relative_to(outer) and not holds_home(outer))
+        for folder in folders
+        for outer, inner in ((folder, cwd), (cwd, folder))
+    )

@@ -1,0 +1,244 @@
+"""The steps of a tree of sessions, sorted by the file that they concern, through its renames."""
+
+import stat
+from bisect import insort
+from collections import defaultdict
+from collections.abc import Collection, Container, Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from prime_lsp.protocol.stored.changes import Moved, Netted
+from prime_lsp.workspace.history.change_log import ChangeLogs, Line
+from prime_lsp.workspace.history.steps import Cell, Reviews, Step, step_of
+
+
+class _Move(NamedTuple):
+    uri: str
+    step: Step | None
+    """None for the user's."""
+
+
+@dataclass(eq=False, slots=True, weakref_slot=True)
+class Chain:
+    """All that was done to one file, oldest first."""
+
+    origin: str
+    steps: list[Step] = field(default_factory=list)
+    moves: list[_Move] = field(default_factory=list)
+    """Those of its folders too."""
+    version: int = 0
+    """It grows whenever its steps or their reviews change."""
+
+    @property
+    def uri(self) -> str:
+        return self.place()
+
+    def place(self, also: Container[Step] = ()) -> str:
+        """Where it now is, or would be if these renames were made again."""
+        for uri, step in reversed(self.moves):
+            if step is None or step in also or not step.is_undone:
+                return uri
+        return self.origin
+
+
+class Chains:
+    def __init__(self, also: Container[Step] = ()) -> None:
+        """A rename that has been undone joins nothing, unless it is in `also`."""
+        self.all: dict[Chain, None] = {}
+        self.of: dict[Step, Chain] = {}
+        self.at: dict[str, Chain] = {}
+        self.last_move = ""
+        """Its time. An older step cannot just be added."""
+        self._also = also
+
+    def add(self, step: Step) -> Chain:
+        delta = step.delta
+        if delta.old_uri is None:
+            chain = self.at.get(delta.uri) or self._begin(delta.uri)
+            self.at[delta.uri] = chain
+        elif step.is_replaced(delta.id):
+            chain = self._begin(delta.uri)
+        elif step.is_undone and step not in self._also:
+            chain = self._begin(delta.old_uri)
+            chain.moves.append(_Move(delta.uri, step))
+        else:
+            self.last_move = max(self.last_move, delta.timestamp)
+            if delta.after and stat.S_ISDIR(delta.after.mode):
+                for uri in [uri for uri in self.at if uri.startswith(f"{delta.uri}/")]:
+                    del self.at[uri]
+                for uri in [uri for uri in self.at if uri.startswith(f"{delta.old_uri}/")]:
+                    self._move(uri, delta.uri + uri.removeprefix(delta.old_uri), step)
+            chain = self._move(delta.old_uri, delta.uri, step)
+        insort(chain.steps, step, key=lambda each: each.delta.timestamp)
+        self.of[step] = chain
+        return chain
+
+    def follow(self, moved: Moved) -> None:
+        self.last_move = max(self.last_move, moved.timestamp)
+        self._move(moved.old_uri, moved.uri, None)
+
+    def _begin(self, uri: str) -> Chain:
+        self.all[chain := Chain(uri)] = None
+        return chain
+
+    def _move(self, old: str, new: str, step: Step | None) -> Chain:
+        chain = self.at[new] = self.at.pop(old) if old in self.at else self._begin(old)
+        chain.moves.append(_Move(new, step))
+        return chain
+
+
+class Ledger:
+    def __init__(self, root_id: str) -> None:
+        self.root_id = root_id
+        self.sessions: set[str] = set()
+        self.steps: dict[str, Step] = {}
+        self.commits: set[str] = set()
+        """The agents' own."""
+        self.workspaces: set[str] = set()
+        self.renames: dict[Step, None] = {}
+        self.cells: dict[str, Cell] = {}
+        self._reviews: defaultdict[str, Reviews] = defaultdict(Reviews)
+        self._moved: list[Moved] = []
+        self._chains: Chains | None = None
+        self._unsettled: dict[Chain, None] = {}
+
+    @property
+    def chains(self) -> Chains:
+        if self._chains is None:
+            self._chains = self.regrouped(())
+            self._unsettled = dict(self._chains.all)
+        return self._chains
+
+    def unsettled(self) -> list[Chain]:
+        """Those that have changed since `settle` was last told of them."""
+        return list(self._unsettled) if self.chains.all else []
+
+    def settle(self, chain: Chain) -> None:
+        self._unsettled.pop(chain, None)
+
+    def is_unsettled(self, uri: str) -> bool:
+        return self.chains.at.get(uri) in self._unsettled
+
+    def refilled(self) -> Iterator[tuple[Step, Netted]]:
+        """For each pending rename whose old name the agent has filled again, its two halves.
+
+        That is an edit by way of a backup, and reads better as one.
+        """
+        for step in list(self.renames):
+            delta, chain = step.delta, self.chains.at.get(step.delta.old_uri or "")
+            first = chain.steps[0].delta if chain and chain.steps else None
+            if (
+                step.reviews.history
+                or step.reviews.replaced
+                or (delta.after and delta.after.mtime_ns)
+            ):
+                del self.renames[step]
+            elif first and first.before is None and first.timestamp > delta.timestamp:
+                made = {"id": f"{delta.id}-new", "before": None, "gone_folders": 0}
+                gone = {
+                    "id": f"{delta.id}-old",
+                    "uri": delta.old_uri,
+                    "after": None,
+                    "new_folders": 0,
+                }
+                for half, replaces in ((made, []), (gone, [delta.id])):
+                    own = delta.model_copy(update={**half, "old_uri": None})
+                    if own.id not in self.steps:
+                        yield (
+                            step,
+                            Netted(change_id=step.cell.change.id, delta=own, replaces=replaces),
+                        )
+
+    def regrouped(self, also: Container[Step]) -> Chains:
+        chains = Chains(also)
+        events: list[Step | Moved] = [*self.steps.values(), *self._moved]
+        for event in sorted(
+            events, key=lambda e: (e.delta if isinstance(e, Step) else e).timestamp
+        ):
+            if isinstance(event, Step):
+                chains.add(event)
+            else:
+                chains.follow(event)
+        return chains
+
+    def take(self, session_id: str, line: Line) -> None:
+        self.commits.update(line.commits)
+        if change := line.change:
+            cell = self.cells.setdefault(change.id, Cell(session_id, change))
+            folders = cell.change.folders | change.folders
+            cell.change = change.model_copy(update={"deltas": [], "folders": folders})
+            self.workspaces.add(change.root)
+            for delta_id in (*line.dropped, *(delta.id for delta in change.deltas)):
+                self._drop(delta_id)
+            for delta in change.deltas:
+                self._add(Step(cell, delta, self._reviews[delta.id]))
+        if review := line.review:
+            for part in review.parts:
+                self._reviews[step_of(part)].history.append((part, review))
+                self._touch(step_of(part))
+        if (netted := line.netted) and netted.change_id in self.cells:
+            delta = netted.delta
+            self._add(Step(self.cells[netted.change_id], delta, self._reviews[delta.id], netted))
+            for part in netted.replaces:
+                self._reviews[step_of(part)].replaced.add(part)
+                self._touch(step_of(part))
+        if line.moved:
+            self._moved.append(line.moved)
+            self._chains = None
+
+    def _add(self, step: Step) -> None:
+        self.steps[step.delta.id] = step
+        if step.delta.old_uri:
+            self.renames[step] = None
+        chains = self._chains
+        if chains and not step.delta.old_uri and step.delta.timestamp > chains.last_move:
+            self._changed(chains.add(step))
+        else:
+            self._chains = None
+
+    def _drop(self, delta_id: str) -> None:
+        if step := self.steps.get(delta_id):
+            self._touch(delta_id)
+            del self.steps[delta_id]
+            self.renames.pop(step, None)
+            if self._chains:
+                self._chains.of.pop(step).steps.remove(step)
+
+    def _touch(self, delta_id: str) -> None:
+        step = self.steps.get(delta_id)
+        if step and step.delta.old_uri:
+            self._chains = None
+        elif step and self._chains:
+            self._changed(self._chains.of[step])
+
+    def _changed(self, chain: Chain) -> None:
+        chain.version += 1
+        self._unsettled[chain] = None
+
+
+class Ledgers:
+    """One for each tree that has been reviewed, kept current."""
+
+    def __init__(self, logs: ChangeLogs) -> None:
+        self._logs = logs
+        self._by_root: dict[str, Ledger] = {}
+        self._by_session: dict[str, Ledger] = {}
+        logs.on_line.append(self._take)
+
+    def __iter__(self) -> Iterator[Ledger]:
+        return iter(list(self._by_root.values()))
+
+    async def of(self, root_id: str, members: Collection[str]) -> Ledger:
+        await self._logs.load(*members)
+        ledger = self._by_root.setdefault(root_id, Ledger(root_id))
+        for session_id in (member for member in members if member not in ledger.sessions):
+            ledger.sessions.add(session_id)
+            self._by_session[session_id] = ledger
+            log = self._logs[session_id]
+            for line in (*(Line(change=change) for change in log.changes.values()), *log.others):
+                ledger.take(session_id, line)
+        return ledger
+
+    def _take(self, session_id: str, line: Line) -> None:
+        if ledger := self._by_session.get(session_id):
+            ledger.take(session_id, line)

@@ -1,0 +1,42 @@
+"""Which versions pending work needs, so that they are not pruned for room."""
+
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+
+from prime_lsp.protocol.errors import PrimeError
+from prime_lsp.protocol.stored.changes import Delta
+from prime_lsp.settings.paths import Paths
+from prime_lsp.workspace.history.change_log import ChangeLog
+from prime_lsp.workspace.history.forms import has_lines
+
+_DAY_SECONDS = 86_400
+
+
+def pending_digests(paths: Paths, days: float) -> set[str | None]:
+    """Of all the sessions whose records have grown in that time. It reads them from the disk."""
+    digests: set[str | None] = set()
+    for file in paths.change_log("any").parent.glob("*.jsonl"):
+        with suppress(OSError, PrimeError):
+            if file.stat().st_mtime > time.time() - days * _DAY_SECONDS:
+                digests.update(_needed(ChangeLog(paths, file.stem)))
+    return digests
+
+
+def _needed(log: ChangeLog) -> Iterator[str | None]:
+    reviews = [line.review for line in log.others if line.review]
+    marks = {part: review.mark for review in reviews for part in review.parts}
+    deltas = [delta for change in log.changes.values() for delta in change.deltas]
+    deltas += (line.netted.delta for line in log.others if line.netted)
+    last: dict[str, Delta] = {}
+    for delta in sorted(deltas, key=lambda delta: delta.timestamp):
+        if marks.get(delta.id, "pending") != "pending":
+            continue
+        versions = [version for version in (delta.before, delta.after) if version]
+        earlier, last[delta.uri] = last.get(delta.uri), delta
+        if not delta.ignored and all(has_lines(delta.uri, version.size) for version in versions):
+            yield from (version.digest for version in versions)
+        elif delta.before and not (earlier and earlier.after == delta.before):
+            yield delta.before.digest  # A file that has no hunks is put back in one go.
+    # The user's own text, which the last undo took out along with the agent's.
+    yield from (digest for review in reviews[-1:] for digest in review.texts or ())

@@ -1,0 +1,255 @@
+"""Listing work for review. A file costs nothing until it or its records change."""
+
+import os
+import stat
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import reduce
+from pathlib import Path
+from weakref import WeakKeyDictionary
+
+import anyio
+from anyio.lowlevel import checkpoint
+from anyio.to_thread import run_sync
+
+from prime_lsp.protocol.errors import PrimeError
+from prime_lsp.protocol.public.changes import Change, FileChange, PendingFile, ReviewState
+from prime_lsp.protocol.stored.changes import file_of
+from prime_lsp.settings.paths import Paths
+from prime_lsp.supervision.file_status import lstat
+from prime_lsp.text.decoding import BOM, decode, valid_unicode
+from prime_lsp.workspace.disk import may_change_unseen, stamp_of
+from prime_lsp.workspace.editing.files import Files
+from prime_lsp.workspace.history.forms import has_lines
+from prime_lsp.workspace.history.ledger import Chain
+from prime_lsp.workspace.history.nets import Chosen, Sum, Summer, cancels_out, sort_parts
+from prime_lsp.workspace.history.steps import UNDONE, Step
+from prime_lsp.workspace.history.store import Store
+from prime_lsp.workspace.review import listing, rows
+from prime_lsp.workspace.review.listed_files import ListedFiles
+from prime_lsp.workspace.review.plans import PENDING, Layer, Scope
+from prime_lsp.workspace.review.rows import Row
+
+_FILES_AT_ONCE = 50
+"""Before the daemon's other work gets a turn."""
+
+
+@dataclass(eq=False, slots=True)
+class _Known:
+    """What has been worked out for one file, as one session sees it."""
+
+    summer: Summer
+    version: int = -1
+    pending: list[Chosen] = field(default_factory=list)
+    rows: dict[str, tuple[Hashable, list[Row]]] = field(default_factory=dict)
+    """For each kind of listing, with the state of the file that they were drawn against."""
+
+
+class Lister:
+    def __init__(self, paths: Paths, files: Files, store: Store, listed: ListedFiles) -> None:
+        self._paths = paths
+        self._files = files
+        self._store = store
+        self._listed = listed
+        self._known: WeakKeyDictionary[Chain, dict[str, _Known]] = WeakKeyDictionary()
+        self._lock = anyio.Lock(fast_acquire=True)
+        """Held while a thread works on what is known."""
+
+    def chains(self, scope: Scope, uri: str | None, among: Iterable[Chain]) -> list[Chain]:
+        """Those of a file, of a folder or of the ignored files, in workspaces that still exist."""
+        owner = self._paths.worktree_owner
+        gone = {
+            w
+            for w in list(scope.ledger.workspaces)
+            if owner(Path(w)) and not Path(w, ".git").exists()
+        }
+        found = [c for c in among if c.steps and c.steps[-1].cell.change.root not in gone]
+        if uri is None:
+            return found
+        if listing.is_folded(uri):
+            return [chain for chain in found if chain.steps[-1].delta.ignored]
+        names = names_of(uri)
+        below = tuple(f"{name}/" for name in names)
+
+        def is_named(chain: Chain) -> bool:
+            held = [chain.origin, *(move.uri for move in chain.moves)]
+            return any(name in names or name.startswith(below) for name in held)
+
+        return list(filter(is_named, found))
+
+    async def unsettled(self, scope: Scope, uri: str | None) -> dict[Chain, list[Chosen]]:
+        """The files that have pending parts, as far as the records alone can tell."""
+        chains = self.chains(scope, uri, scope.ledger.unsettled())
+        known = {chain: self._known_of(scope, chain) for chain in chains}
+
+        def sort(stale: list[tuple[Chain, int, list[Step]]]) -> None:
+            for chain, version, steps in stale:
+                its = known[chain]
+                pending = sort_parts(steps, scope.layer, self._store).get(PENDING, [])
+                its.pending = [] if pending and cancels_out(pending) else pending
+                its.version, its.rows = version, {}
+
+        async with self._lock:
+            stale = [(c, c.version, list(c.steps)) for c in chains if known[c].version != c.version]
+            if stale:
+                await run_sync(sort, stale)
+        for chain, version, _ in stale:
+            is_whole_tree = scope.session_id == scope.ledger.root_id
+            if is_whole_tree and not known[chain].pending and chain.version == version:
+                scope.ledger.settle(chain)
+                known[chain].summer = Summer(self._store)
+        return {chain: its.pending for chain, its in known.items() if its.pending}
+
+    async def changes(self, scope: Scope, uri: str | None, by_cell: bool) -> list[Change]:
+        await self.unsettled(scope, uri)
+        chains = self.chains(scope, uri, scope.ledger.chains.all)
+        return listing.by_change(await self._rows(scope, chains, "cells" if by_cell else "all"))
+
+    async def pending(
+        self, scopes: Sequence[Scope], uri: str | None, top: str, after: str | None
+    ) -> tuple[list[PendingFile], dict[str, int], str | None]:
+        """A page of rows, each session's count of files, and where the next page starts."""
+        named: dict[str, dict[Scope, list[Chain]]] = {}
+        ignored: dict[Scope, list[Chain]] = {}
+        counts = {scope.session_id: 0 for scope in scopes}
+        for scope in scopes:
+            found = await self.unsettled(scope, uri)
+            shut = [chain for chain, parts in found.items() if parts[-1].step.delta.ignored]
+            if len(shut) > 1 and not listing.is_folded(uri):
+                ignored[scope] = sorted(shut, key=lambda c: found[c][0].step.delta.before is None)
+                found = {c: p for c, p in found.items() if not p[-1].step.delta.ignored}
+            for chain in found:
+                named.setdefault(chain.uri, {}).setdefault(scope, []).append(chain)
+        opened = {path.as_uri() for path in self._files.buffers.paths()}
+        folded = listing.fold_folders(named.keys(), top, opened)
+        ahead = sorted(name for name in folded if name > (after or "") and name not in opened)
+        page = ahead[: listing.PAGE_ROWS] + [n for n in opened if n in folded and not after]
+        files = []
+        for name in (name for name in page if folded[name]):
+            inside = (s for n, its in named.items() if n.startswith(f"{name}/") for s in its)
+            row = FileChange(uri=name, kind="modified", hunks=[])
+            files.append(PendingFile(**dict(row), session_id=next(inside).session_id))
+            files[-1].files = folded[name]
+        for scope in scopes:
+            its = [c for name in page if not folded[name] for c in named[name].get(scope, ())]
+            shown = await self._pending_files(scope, its)
+            hidden = len({chain.uri for chain in its}) - len(shown)
+            counts[scope.session_id] = sum(scope in each for each in named.values()) - hidden
+            if scope in ignored and (fold := await self._ignored_row(scope, ignored[scope])):
+                counts[scope.session_id] += 1
+                shown += [] if after else [fold]
+            files += [PendingFile(**dict(file), session_id=scope.session_id) for file in shown]
+        following = page[listing.PAGE_ROWS - 1] if len(ahead) > listing.PAGE_ROWS else None
+        return sorted(files, key=lambda file: file.uri), counts, following
+
+    async def original(self, scopes: Sequence[Scope], uri: str) -> str:
+        path, nets = file_of(uri), []
+        for scope in scopes:
+            for chain, pending in (await self.unsettled(scope, uri)).items():
+                summer = self._known_of(scope, chain).summer
+                async with self._lock:
+                    nets += (await run_sync(summer.sum, pending, scope.sessions)).nets
+        nets.sort(key=lambda net: net.last.delta.timestamp, reverse=True)
+        present = await self._files.current(path)
+        data = await run_sync(rows.original, path.name, nets, present, self._store)
+        if data is None:
+            raise PrimeError(f"{path} is a binary file, so it has no text to compare.")
+        return valid_unicode((decode(data) or "").removeprefix(BOM))
+
+    async def present(self, path: Path) -> bytes | None:
+        found = lstat(path)
+        try:
+            is_file = found is not None and stat.S_ISREG(found.st_mode)
+            is_shown = found and is_file and has_lines(path.name, found.st_size // 2)
+            return await self._files.current(path) if is_shown else None
+        except (PrimeError, OSError):  # a folder by now, or too large: its hunks show as edited
+            return None
+
+    async def _pending_files(self, scope: Scope, chains: Sequence[Chain]) -> list[FileChange]:
+        files: dict[str, list[FileChange]] = {}
+        for row in await self._rows(scope, chains, "pending"):
+            if row.file.state == "pending":
+                hunks = [hunk for hunk in row.file.hunks if hunk.state == "pending"]
+                file = row.file.model_copy(update={"hunks": hunks})
+                files.setdefault(file.uri, []).append(file)
+        return [reduce(listing.joined, same) for same in files.values()]
+
+    async def _ignored_row(self, scope: Scope, chains: Sequence[Chain]) -> FileChange | None:
+        first = await self._pending_files(scope, chains[: listing.PAGE_ROWS])
+        count = len(first) + len(chains[listing.PAGE_ROWS :])
+        if count < 2 or not first:
+            return next(iter(first), None)
+        return listing.fold_ignored(first, count, Path(chains[0].steps[-1].cell.change.root))
+
+    async def _rows(self, scope: Scope, chains: Sequence[Chain], kind: str) -> list[Row]:
+        found: dict[Chain, list[Row]] = {}
+        stale: list[tuple[Chain, _Known, Hashable, bytes | None]] = []
+
+        def draw() -> None:
+            for chain, known, state, present in stale:
+                found[chain] = list(self._draw(scope, chain, known, kind, present))
+                if state and known.version == chain.version:
+                    known.rows[kind] = (state, found[chain])
+
+        for index, chain in enumerate(chains, 1):
+            known, path = self._known_of(scope, chain), file_of(chain.uri)
+            state = self._state_of(chain, path)
+            if known.pending:
+                self._listed.add(path, scope.session_id)
+            if state and (held := known.rows.get(kind)) and held[0] == state:
+                found[chain] = held[1]
+            else:
+                found[chain] = []
+                is_text = not all(step.delta.ignored for step in chain.steps)
+                stale.append((chain, known, state, await self.present(path) if is_text else None))
+            if stale and (len(stale) == _FILES_AT_ONCE or index == len(chains)):
+                async with self._lock:
+                    await run_sync(draw)
+                stale.clear()
+            elif index % (10 * _FILES_AT_ONCE) == 0:
+                await checkpoint()
+        return [row for its in found.values() for row in its]
+
+    def _draw(
+        self, scope: Scope, chain: Chain, known: _Known, kind: str, present: bytes | None
+    ) -> Iterable[Row]:
+        def key(step: Step, part: str) -> tuple[Layer, str] | None:
+            if kind != "cells":
+                layer = scope.layer(step, part)
+                return (layer, "") if layer and layer != PENDING else None
+            is_own = step.cell.session_id in scope.sessions and not step.netted
+            return (Layer(step.mark(part)), step.cell.change.id) if is_own else None
+
+        sums: list[tuple[Layer, Sum]] = []
+        if kind != "pending":
+            for (layer, _), chosen in sort_parts(chain.steps, key, self._store).items():
+                if layer.mark != "merged" or kind == "cells":
+                    sums.append((layer, Summer(self._store).sum(chosen, scope.sessions)))
+        if kind != "cells" and known.pending:
+            sums.append((PENDING, known.summer.sum(known.pending, scope.sessions)))
+        for layer, total in sums:
+            state: ReviewState = "undone" if layer.mark in UNDONE else "kept"
+            state = "pending" if layer == PENDING else state
+            if row := rows.row_of(chain, total, state, present, scope.sessions, self._store):
+                yield rows.as_made(row, total) if kind == "cells" else row
+
+    def _state_of(self, chain: Chain, path: Path) -> Hashable:
+        """It differs whenever the file's rows may. None if that cannot be told."""
+        found = lstat(path)
+        if found and may_change_unseen(found):
+            return None
+        typing = tuple(buffer.used for buffer in self._files.buffers.of(path))
+        return chain.version, found and stamp_of(found), typing, self._store.prunings
+
+    def _known_of(self, scope: Scope, chain: Chain) -> _Known:
+        by_session = self._known.setdefault(chain, {})
+        if scope.session_id not in by_session:
+            by_session[scope.session_id] = _Known(Summer(self._store))
+        return by_session[scope.session_id]
+
+
+def names_of(uri: str) -> set[str]:
+    """Editors escape URIs differently, and may have reached the file through a link."""
+    path = file_of(uri)
+    names = (Path(os.path.realpath(path.parent), path.name), Path(os.path.realpath(path)))
+    return {name.as_uri() for name in names}
