@@ -72,6 +72,7 @@ def test_auto_save_goes_on_while_a_cell_that_wrote_the_file_is_running(nvim, war
     nvim.keys("A0")
     nvim.sees("[+]")
     Paused(warm, SED)
+    nvim.has_lines(["a = 10", "b = 2", "c = 3", "d = 40"])
     nvim.keys("<Esc>")
     wait_for(lambda: "(y/n)" in (screen := nvim.screen()) or "[+]" not in screen, "the save")
     assert file.read_text() == "a = 10\nb = 2\nc = 3\nd = 40\n"

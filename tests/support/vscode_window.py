@@ -3,6 +3,7 @@
 import os
 import re
 from contextlib import contextmanager, suppress
+from functools import partial
 from urllib.parse import urlencode
 from uuid import uuid4
 
@@ -76,15 +77,10 @@ class Window:
         self._probe.close()
         self._connect(known)
 
-    def wait_for_backup(self):
+    def wait_for_backup(self, text):
         """Unsaved text is copied for the next window a moment after it is typed."""
-        wait_for(
-            lambda: (
-                any(self._logs.parent.glob("Backups/*/*/*"))
-                or any(self._logs.parent.glob("User/Backups/*/*/*"))
-            ),
-            "VS Code's backup",
-        )
+        files = partial(self._logs.parent.glob, "User/Backups/*/*/*")
+        wait_for(lambda: any(text in file.read_text() for file in files()), "VS Code's backup")
 
     @contextmanager
     def closed(self):

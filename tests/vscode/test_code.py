@@ -6,6 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 from support.model import Hold, cell
+from support.waiting import wait_for
 
 
 @pytest.fixture

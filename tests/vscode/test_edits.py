@@ -267,16 +267,17 @@ def test_a_merged_worktree_arrives_as_an_lsp_edit(window, model, notes, requests
     saves_without_warning(window, notes)
 
 
+@pytest.mark.parametrize("settings", [{}], ids=["by hand"])
 def test_unsaved_text_that_comes_back_with_its_window_gets_the_agents_edit(window, prime, notes):
     before = notes.read_text()
-    window.type_into(notes.name, "mine_")
-    window.wait_for_backup()
+    window.type_into(notes.name, "restored_")
+    window.wait_for_backup("restored_")
 
     with window.closed():
         prime.cells(f"await edit({notes.name!r}, 'four', 'FOURTH')")
 
-    wanted = "mine_" + before.replace("four", "FOURTH")
+    wanted = "restored_" + before.replace("four", "FOURTH")
     window.wait_for_text(notes.name, wanted)
-    expect(window.row("Changes", notes.name)).to_be_visible()
+    expect(window.status).to_contain_text("1 file to review")
     window.save(notes.name)
     assert notes.read_text() == wanted

@@ -14,9 +14,9 @@ NOTEBOOK = "vscode.window.activeNotebookEditor.notebook"
 @pytest.fixture
 def path(window, prime, request):
     (path := prime.project / f"{request.node.name[5:20]}.ipynb").write_text(notebook(*CELLS))
-    window.api(
-        "path => vscode.commands.executeCommand('vscode.open', vscode.Uri.file(path))", str(path)
-    )
+    opening = "(path) => vscode.workspace.openNotebookDocument(vscode.Uri.file(path))"
+    showing = "(notebook) => void vscode.window.showNotebookDocument(notebook, { preview: false })"
+    window.api(f"(path) => ({opening})(path).then({showing})", str(path))
     wait_for(lambda: window.api("() => !!vscode.window.activeNotebookEditor"), "the notebook")
     yield path
     window.command("workbench.action.revertAndCloseActiveEditor")

@@ -168,8 +168,12 @@ def test_a_full_folder_takes_one_row_that_opens_page_by_page(window, model):
     expect(window.row("Changes", "000")).to_be_visible()
     window.keys.press("End")
     window.row("Changes", "More files").click()
-    window.keys.press("ArrowDown")
-    expect(window.row("Changes", "200")).to_be_visible()
+
+    def has_reached_the_last():
+        window.keys.press("End")
+        return window.row("Changes", "209").is_visible()
+
+    wait_for(has_reached_the_last, "the second page")
 
 
 def test_one_file_is_kept_and_another_undone_from_their_rows(window, changed):

@@ -68,7 +68,7 @@ def test_a_diagnostic_is_fixed_and_the_hunks_are_kept_or_undone(editor, model):
     assert buffer.text == buffer.path.read_text() == "a = 2\n\n'😀' + good\n"
 
     buffer.type("mine\n", at=0)
-    assert not [title for title in offers(editor, buffer, 0) if "change" in title]
+    assert not [title for title in offers(editor, buffer, 0) if "change at" in title]
     choose(editor, buffer, "keep the change at line 2", 1)
     choose(editor, buffer, "undo the change at line 4", 3)
     assert buffer.text == buffer.path.read_text() == "mine\na = 2\n\n'😀' + bad\n"

@@ -44,7 +44,7 @@ from prime_lsp.protocol.public.editor import (
 )
 from prime_lsp.text.decoding import valid_unicode
 from prime_lsp.text.lines import endings, with_ending
-from prime_lsp.text.notebooks import cells_of
+from prime_lsp.text.notebooks import cells_of, is_notebook
 from prime_lsp.text.positions import line_edits
 from prime_lsp.text.style import plain
 from prime_lsp.text.uris import path_of
@@ -69,7 +69,7 @@ class OpenBuffers:
 
     def did_open(self, params: types.DidOpenTextDocumentParams) -> None:
         item = params.text_document
-        if path := path_of(item.uri):
+        if (path := path_of(item.uri)) and not item.uri.endswith(NOTEBOOK_FRAGMENT):
             self.documents[item.uri] = Document(item.uri, path, item.text, item.version)
             self._daemon.notify(buffers.TYPED, self.documents[item.uri].whole())
 
@@ -87,7 +87,7 @@ class OpenBuffers:
         self._close(params.text_document.uri)
 
     def did_open_notebook(self, params: types.DidOpenNotebookDocumentParams) -> None:
-        if path := path_of(params.notebook_document.uri):
+        if (path := path_of(params.notebook_document.uri)) and is_notebook(path.name):
             notebook = Notebook(params, path)
             self.documents[notebook.uri] = notebook
             self._daemon.notify(buffers.TYPED, notebook.whole())

@@ -20,14 +20,9 @@ from prime_lsp.text.notebooks import Cell, cell_lines, cells_of, match_cells, wi
 from prime_lsp.text.positions import Encoding, splice
 from prime_lsp.text.style import plain
 
-SYNC = types.NotebookDocumentSyncOptions(
-    [
-        types.NotebookDocumentFilterWithNotebook(
-            types.NotebookDocumentFilterPattern("**/*.ipynb", scheme="file")
-        )
-    ],
-    save=True,
-)
+# A pattern would not match below a hidden folder.
+_ANY_FILE = types.NotebookDocumentFilterWithNotebook(types.NotebookDocumentFilterScheme("file"))
+SYNC = types.NotebookDocumentSyncOptions([_ANY_FILE], save=True)
 
 
 class _OpenCell:

@@ -133,11 +133,11 @@ class PrimeApp(App[None], inherit_bindings=False):
         if self._agents_view:
             await ui.show(AgentsView(ui))
         untouched = ui.prompt.text
-        if params.session_id:
-            try:
+        try:
+            if params.session_id:
                 await ui.outbox.resume(params.session_id)
-            finally:
-                ui.reload(ui.chat)
+        finally:
+            ui.reload(ui.chat)
         if (params.text.strip() or params.goal) and ui.prompt.text == untouched:
             ui.prompt.take()
             ui.start(ui.chat.send(params.text, "steer"))

@@ -103,7 +103,8 @@ class Language:
 
     def uri(self, editor: Editor, path: Path) -> str:
         """The editor's own name for the file, so that it does not load a second copy."""
-        uris = (buffer.uri for buffer in self._files.buffers.of(path) if buffer.editor is editor)
+        texts = (buffer for buffer in self._files.buffers.of(path) if not buffer.is_notebook)
+        uris = (buffer.uri for buffer in texts if buffer.editor is editor)
         return next(uris, path.as_uri())
 
     async def request(self, editor: Editor, params: LanguageParams) -> LanguageAnswer:

@@ -57,12 +57,13 @@ class ChangesView(View):
         own, folder, after = self._all.session_id, self._all.uri, self._pages[-1]
         params = PendingParams(session_id=own, workspace=True, uri=folder, after=after)
         found = await self.ui.client.call(PENDING, params)
+        for session in found.sessions:  # An author may be archived.
+            below = {"parent_id": session.session_id, "archived": True, "descendants": True}
+            self.ui.roster.learn(await self.ui.client.agents(**below))
         keys, cursor = [block.key for block in self._rows], self.sheet.cursor
         self._rows, self._targets, self._folders, self._stops = [], {}, set(), []
         self._next, self._count = found.next, sum(session.files for session in found.sessions)
         for session in found.sessions:
-            below = {"parent_id": session.session_id, "archived": True, "descendants": True}
-            self.ui.roster.learn(await self.ui.client.agents(**below))
             if session.session_id != self._all.session_id or len(found.sessions) > 1:
                 self._rows.append(
                     row_block(session.session_id, (session.name, ACCENT), selectable=False)
