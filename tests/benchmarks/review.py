@@ -1,7 +1,7 @@
 """What listing pending work costs.
 
 The agent makes 2,000 edits, one in each cell, at random lines of 20 files of 500 lines. A listing
-is `prime.changes.pending` from an editor, through the language server, and each figure is the median
+is `prime.changes.pending` from an editor, through the language server, and a figure is the median
 of 15. The first listing after a restart adds up all the records again. For the large change, one
 cell appends to 50,000 files, a hundred to a folder.
 """
