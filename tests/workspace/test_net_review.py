@@ -43,7 +43,7 @@ def leaf(prime):
 @pytest.mark.quick
 def test_three_cells_on_one_line_give_one_hunk_under_the_last(warm, file):
     warm.cells(edit("line 5", "A"), "!sed -i s/A/B/ a.txt", edit("B", "C"))
-    [hunk] = pending(warm)["a.txt"]["hunks"]
+    [hunk] = pending(warm, context=True)["a.txt"]["hunks"]
     assert (hunk["above"][-1], hunk["removed"], hunk["added"]) == ("line 4", ["line 5"], ["C"])
     [change] = changes(warm)
     assert change["entryId"] == warm.client.entries(warm.session, "toolResult")[-1]["id"]

@@ -883,7 +883,7 @@ export interface Hunk {
    */
   overlapped: boolean;
   /**
-   * Up to three lines of context.
+   * Up to three lines before it, if `context` was asked for.
    */
   above: string[];
   below: string[];
@@ -914,6 +914,10 @@ export interface PendingParams {
    * The last page's `next`.
    */
   after?: string | null;
+  /**
+   * Give each hunk the lines around it.
+   */
+  context?: boolean;
 }
 export interface Pending {
   /**

@@ -73,9 +73,7 @@ class ReviewService:
     async def pending(self, params: PendingParams, caller: Caller) -> Pending:
         scopes = await self._scopes.named(params, caller)
         top = file_of(params.uri).resolve() if params.uri else Path(self._base(params, caller))
-        files, counts, following = await self._lister.pending(
-            scopes, params.uri, top.as_uri(), params.after
-        )
+        files, counts, following = await self._lister.pending(scopes, params, top.as_uri())
         sessions = [
             PendingSession(session_id=name, name=self._index.get(name).name, files=count)
             for name, count in counts.items()
@@ -165,10 +163,11 @@ class ReviewService:
         ledger, hunk_id, change_id = scope.ledger, params.hunk_id, params.change_id
 
         def chains(known: Chains) -> list[Chain]:
-            among = [chain_of(ledger, known, hunk_id)] if hunk_id else list(known.all)
+            named = chain_of(ledger, known, hunk_id) if hunk_id else None
+            among = [named] if named else [] if hunk_id else known.all
             return [
                 chain
-                for chain in self._lister.chains(scope, params.uri, filter(None, among))
+                for chain in self._lister.chains(scope, known, params.uri, among)
                 if any(
                     step.cell.session_id in scope.sessions
                     and change_id in (None, step.cell.change.id)
@@ -244,7 +243,9 @@ class ReviewService:
             raise PrimeError(warning)
 
     async def _hunk_at(self, scopes: Sequence[Scope], params: ReviewParams, line: int) -> str:
-        files, _, _ = await self._lister.pending(scopes, params.uri, params.uri or "", None)
+        files, _, _ = await self._lister.pending(
+            scopes, PendingParams(uri=params.uri), params.uri or ""
+        )
         for hunk in (hunk for file in files for hunk in file.hunks):
             if hunk.line < line <= hunk.line + max(hunk.line_count, 1):
                 return hunk.id

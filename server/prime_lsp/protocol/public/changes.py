@@ -26,7 +26,7 @@ class Hunk(Model):
     overlapped: bool = False
     """Edited since, so it is undone only when it is named."""
     above: list[str] = Field(default_factory=list)
-    """Up to three lines of context."""
+    """Up to three lines before it, if `context` was asked for."""
     below: list[str] = Field(default_factory=list)
     cell: int | None = None
     """In a notebook, the cell that it starts in, from 0. `line` is then one of the JSON."""
@@ -114,6 +114,8 @@ class PendingParams(Model):
     """Only this file, or the files in this folder."""
     after: str | None = None
     """The last page's `next`."""
+    context: bool = False
+    """Give each hunk the lines around it."""
 
 
 class PendingFile(FileChange):

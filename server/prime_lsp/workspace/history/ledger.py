@@ -47,6 +47,8 @@ class Chains:
         self.all: dict[Chain, None] = {}
         self.of: dict[Step, Chain] = {}
         self.at: dict[str, Chain] = {}
+        self.named: defaultdict[str, dict[Chain, None]] = defaultdict(dict)
+        """By every name that each has had."""
         self.last_move = ""
         """Its time. An older step cannot just be added."""
         self._also = also
@@ -61,6 +63,7 @@ class Chains:
         elif step.is_undone and step not in self._also:
             chain = self._begin(delta.old_uri)
             chain.moves.append(_Move(delta.uri, step))
+            self.named[delta.uri][chain] = None
         else:
             self.last_move = max(self.last_move, delta.timestamp)
             if delta.after and stat.S_ISDIR(delta.after.mode):
@@ -78,18 +81,21 @@ class Chains:
         self._move(moved.old_uri, moved.uri, None)
 
     def _begin(self, uri: str) -> Chain:
-        self.all[chain := Chain(uri)] = None
+        chain = Chain(uri)
+        self.all[chain] = self.named[uri][chain] = None
         return chain
 
     def _move(self, old: str, new: str, step: Step | None) -> Chain:
         chain = self.at[new] = self.at.pop(old) if old in self.at else self._begin(old)
         chain.moves.append(_Move(new, step))
+        self.named[new][chain] = None
         return chain
 
 
 class Ledger:
     def __init__(self, root_id: str) -> None:
         self.root_id = root_id
+        self.version = 0
         self.sessions: set[str] = set()
         self.steps: dict[str, Step] = {}
         self.commits: set[str] = set()
@@ -109,9 +115,9 @@ class Ledger:
             self._unsettled = dict(self._chains.all)
         return self._chains
 
-    def unsettled(self) -> list[Chain]:
+    def unsettled(self) -> Collection[Chain]:
         """Those that have changed since `settle` was last told of them."""
-        return list(self._unsettled) if self.chains.all else []
+        return self._unsettled if self.chains.all else ()
 
     def settle(self, chain: Chain) -> None:
         self._unsettled.pop(chain, None)
@@ -162,6 +168,7 @@ class Ledger:
         return chains
 
     def take(self, session_id: str, line: Line) -> None:
+        self.version += 1
         self.commits.update(line.commits)
         if change := line.change:
             cell = self.cells.setdefault(change.id, Cell(session_id, change))

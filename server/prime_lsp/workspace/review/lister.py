@@ -2,10 +2,11 @@
 
 import os
 import stat
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Collection, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import reduce
 from pathlib import Path
+from typing import Literal
 from weakref import WeakKeyDictionary
 
 import anyio
@@ -13,7 +14,13 @@ from anyio.lowlevel import checkpoint
 from anyio.to_thread import run_sync
 
 from prime_lsp.protocol.errors import PrimeError
-from prime_lsp.protocol.public.changes import Change, FileChange, PendingFile, ReviewState
+from prime_lsp.protocol.public.changes import (
+    Change,
+    FileChange,
+    PendingFile,
+    PendingParams,
+    ReviewState,
+)
 from prime_lsp.protocol.stored.changes import file_of
 from prime_lsp.settings.paths import Paths
 from prime_lsp.supervision.file_status import lstat
@@ -21,7 +28,7 @@ from prime_lsp.text.decoding import BOM, decode, valid_unicode
 from prime_lsp.workspace.disk import may_change_unseen, stamp_of
 from prime_lsp.workspace.editing.files import Files
 from prime_lsp.workspace.history.forms import has_lines
-from prime_lsp.workspace.history.ledger import Chain
+from prime_lsp.workspace.history.ledger import Chain, Chains
 from prime_lsp.workspace.history.nets import Chosen, Sum, Summer, cancels_out, sort_parts
 from prime_lsp.workspace.history.steps import UNDONE, Step
 from prime_lsp.workspace.history.store import Store
@@ -29,6 +36,9 @@ from prime_lsp.workspace.review import listing, rows
 from prime_lsp.workspace.review.listed_files import ListedFiles
 from prime_lsp.workspace.review.plans import PENDING, Layer, Scope
 from prime_lsp.workspace.review.rows import Row
+
+_Kind = Literal["pending", "context", "all", "cells"]
+"""Pending work, alone or with the lines around it; all work, as sums or cell by cell."""
 
 _FILES_AT_ONCE = 50
 """Before the daemon's other work gets a turn."""
@@ -41,7 +51,7 @@ class _Known:
     summer: Summer
     version: int = -1
     pending: list[Chosen] = field(default_factory=list)
-    rows: dict[str, tuple[Hashable, list[Row]]] = field(default_factory=dict)
+    rows: dict[_Kind, tuple[Hashable, list[Row]]] = field(default_factory=dict)
     """For each kind of listing, with the state of the file that they were drawn against."""
 
 
@@ -52,34 +62,44 @@ class Lister:
         self._store = store
         self._listed = listed
         self._known: WeakKeyDictionary[Chain, dict[str, _Known]] = WeakKeyDictionary()
+        self._unsettled: dict[str, tuple[object, dict[Chain, list[Chosen]]]] = {}
+        """By session, with the state of the records that it was worked out from."""
         self._lock = anyio.Lock(fast_acquire=True)
         """Held while a thread works on what is known."""
 
-    def chains(self, scope: Scope, uri: str | None, among: Iterable[Chain]) -> list[Chain]:
+    def chains(
+        self, scope: Scope, known: Chains, uri: str | None, among: Collection[Chain]
+    ) -> list[Chain]:
         """Those of a file, of a folder or of the ignored files, in workspaces that still exist."""
-        owner = self._paths.worktree_owner
-        gone = {
-            w
-            for w in list(scope.ledger.workspaces)
-            if owner(Path(w)) and not Path(w, ".git").exists()
-        }
-        found = [c for c in among if c.steps and c.steps[-1].cell.change.root not in gone]
-        if uri is None:
-            return found
-        if listing.is_folded(uri):
-            return [chain for chain in found if chain.steps[-1].delta.ignored]
-        names = names_of(uri)
+        names = names_of(uri) if uri else set()
         below = tuple(f"{name}/" for name in names)
 
-        def is_named(chain: Chain) -> bool:
+        def is_below(chain: Chain) -> bool:
             held = [chain.origin, *(move.uri for move in chain.moves)]
             return any(name in names or name.startswith(below) for name in held)
 
-        return list(filter(is_named, found))
+        if uri is None:
+            found = list(among)
+        elif listing.is_folded(uri):
+            found = [
+                chain for chain in list(among) if chain.steps and chain.steps[-1].delta.ignored
+            ]
+        elif os.path.isfile(file_of(uri)):
+            found = [c for name in names for c in list(known.named.get(name, ())) if c in among]
+        else:
+            found = list(filter(is_below, list(among)))
+        gone = self._gone(scope)
+        return [
+            c for c in dict.fromkeys(found) if c.steps and c.steps[-1].cell.change.root not in gone
+        ]
 
     async def unsettled(self, scope: Scope, uri: str | None) -> dict[Chain, list[Chosen]]:
         """The files that have pending parts, as far as the records alone can tell."""
-        chains = self.chains(scope, uri, scope.ledger.unsettled())
+        state = (scope.ledger.version, self._gone(scope))
+        held = self._unsettled.get(scope.session_id)
+        if uri is None and held and held[0] == state:
+            return held[1]
+        chains = self.chains(scope, scope.ledger.chains, uri, scope.ledger.unsettled())
         known = {chain: self._known_of(scope, chain) for chain in chains}
 
         def sort(stale: list[tuple[Chain, int, list[Step]]]) -> None:
@@ -98,47 +118,52 @@ class Lister:
             if is_whole_tree and not known[chain].pending and chain.version == version:
                 scope.ledger.settle(chain)
                 known[chain].summer = Summer(self._store)
-        return {chain: its.pending for chain, its in known.items() if its.pending}
+        found = {chain: its.pending for chain, its in known.items() if its.pending}
+        if uri is None:
+            self._unsettled[scope.session_id] = (state, found)
+        return found
 
     async def changes(self, scope: Scope, uri: str | None, by_cell: bool) -> list[Change]:
         await self.unsettled(scope, uri)
-        chains = self.chains(scope, uri, scope.ledger.chains.all)
+        chains = self.chains(scope, scope.ledger.chains, uri, scope.ledger.chains.all)
         return listing.by_change(await self._rows(scope, chains, "cells" if by_cell else "all"))
 
     async def pending(
-        self, scopes: Sequence[Scope], uri: str | None, top: str, after: str | None
+        self, scopes: Sequence[Scope], params: PendingParams, top: str
     ) -> tuple[list[PendingFile], dict[str, int], str | None]:
         """A page of rows, each session's count of files, and where the next page starts."""
-        named: dict[str, dict[Scope, list[Chain]]] = {}
+        uri, after = params.uri, params.after
+        kind: _Kind = "context" if params.context else "pending"
+        named: dict[Scope, dict[str, list[Chain]]] = {}
         ignored: dict[Scope, list[Chain]] = {}
-        counts = {scope.session_id: 0 for scope in scopes}
         for scope in scopes:
-            found = await self.unsettled(scope, uri)
+            found, named[scope] = await self.unsettled(scope, uri), {}
             shut = [chain for chain, parts in found.items() if parts[-1].step.delta.ignored]
             if len(shut) > 1 and not listing.is_folded(uri):
                 ignored[scope] = sorted(shut, key=lambda c: found[c][0].step.delta.before is None)
                 found = {c: p for c, p in found.items() if not p[-1].step.delta.ignored}
             for chain in found:
-                named.setdefault(chain.uri, {}).setdefault(scope, []).append(chain)
+                named[scope].setdefault(chain.uri, []).append(chain)
         opened = {path.as_uri() for path in self._files.buffers.paths()}
-        folded = listing.fold_folders(named.keys(), top, opened)
+        folded = listing.fold_folders(set().union(*named.values()), top, opened)
         ahead = sorted(name for name in folded if name > (after or "") and name not in opened)
         page = ahead[: listing.PAGE_ROWS] + [n for n in opened if n in folded and not after]
-        files = []
+        files, counts = [], {}
         for name in (name for name in page if folded[name]):
-            inside = (s for n, its in named.items() if n.startswith(f"{name}/") for s in its)
-            row = FileChange(uri=name, kind="modified", hunks=[])
-            files.append(PendingFile(**dict(row), session_id=next(inside).session_id))
-            files[-1].files = folded[name]
-        for scope in scopes:
-            its = [c for name in page if not folded[name] for c in named[name].get(scope, ())]
-            shown = await self._pending_files(scope, its)
-            hidden = len({chain.uri for chain in its}) - len(shown)
-            counts[scope.session_id] = sum(scope in each for each in named.values()) - hidden
+            owner = next(scope for scope in scopes if folded[name][0] in named[scope]).session_id
+            count = len(folded[name])
+            files.append(
+                PendingFile(uri=name, kind="modified", hunks=[], session_id=owner, files=count)
+            )
+        for scope, by_name in named.items():
+            drawn = [name for name in page if not folded[name] and name in by_name]
+            chains = [chain for name in drawn for chain in by_name[name]]
+            shown = await self._pending_files(scope, chains, kind)
+            counts[scope.session_id] = len(by_name) - len(drawn) + len(shown)
             if scope in ignored and (fold := await self._ignored_row(scope, ignored[scope])):
                 counts[scope.session_id] += 1
                 shown += [] if after else [fold]
-            files += [PendingFile(**dict(file), session_id=scope.session_id) for file in shown]
+            files += [PendingFile(**vars(file), session_id=scope.session_id) for file in shown]
         following = page[listing.PAGE_ROWS - 1] if len(ahead) > listing.PAGE_ROWS else None
         return sorted(files, key=lambda file: file.uri), counts, following
 
@@ -165,9 +190,11 @@ class Lister:
         except (PrimeError, OSError):  # a folder by now, or too large: its hunks show as edited
             return None
 
-    async def _pending_files(self, scope: Scope, chains: Sequence[Chain]) -> list[FileChange]:
+    async def _pending_files(
+        self, scope: Scope, chains: Sequence[Chain], kind: _Kind
+    ) -> list[FileChange]:
         files: dict[str, list[FileChange]] = {}
-        for row in await self._rows(scope, chains, "pending"):
+        for row in await self._rows(scope, chains, kind):
             if row.file.state == "pending":
                 hunks = [hunk for hunk in row.file.hunks if hunk.state == "pending"]
                 file = row.file.model_copy(update={"hunks": hunks})
@@ -175,13 +202,13 @@ class Lister:
         return [reduce(listing.joined, same) for same in files.values()]
 
     async def _ignored_row(self, scope: Scope, chains: Sequence[Chain]) -> FileChange | None:
-        first = await self._pending_files(scope, chains[: listing.PAGE_ROWS])
+        first = await self._pending_files(scope, chains[: listing.PAGE_ROWS], "pending")
         count = len(first) + len(chains[listing.PAGE_ROWS :])
         if count < 2 or not first:
             return next(iter(first), None)
         return listing.fold_ignored(first, count, Path(chains[0].steps[-1].cell.change.root))
 
-    async def _rows(self, scope: Scope, chains: Sequence[Chain], kind: str) -> list[Row]:
+    async def _rows(self, scope: Scope, chains: Sequence[Chain], kind: _Kind) -> list[Row]:
         found: dict[Chain, list[Row]] = {}
         stale: list[tuple[Chain, _Known, Hashable, bytes | None]] = []
 
@@ -211,7 +238,7 @@ class Lister:
         return [row for its in found.values() for row in its]
 
     def _draw(
-        self, scope: Scope, chain: Chain, known: _Known, kind: str, present: bytes | None
+        self, scope: Scope, chain: Chain, known: _Known, kind: _Kind, present: bytes | None
     ) -> Iterable[Row]:
         def key(step: Step, part: str) -> tuple[Layer, str] | None:
             if kind != "cells":
@@ -221,7 +248,7 @@ class Lister:
             return (Layer(step.mark(part)), step.cell.change.id) if is_own else None
 
         sums: list[tuple[Layer, Sum]] = []
-        if kind != "pending":
+        if kind in ("all", "cells"):
             for (layer, _), chosen in sort_parts(chain.steps, key, self._store).items():
                 if layer.mark != "merged" or kind == "cells":
                     sums.append((layer, Summer(self._store).sum(chosen, scope.sessions)))
@@ -230,8 +257,15 @@ class Lister:
         for layer, total in sums:
             state: ReviewState = "undone" if layer.mark in UNDONE else "kept"
             state = "pending" if layer == PENDING else state
-            if row := rows.row_of(chain, total, state, present, scope.sessions, self._store):
+            if row := rows.row_of(
+                chain, total, state, present, scope.sessions, self._store, kind == "context"
+            ):
                 yield rows.as_made(row, total) if kind == "cells" else row
+
+    def _gone(self, scope: Scope) -> set[str]:
+        """The subagents' worktrees that have been removed."""
+        owner, roots = self._paths.worktree_owner, map(Path, list(scope.ledger.workspaces))
+        return {str(root) for root in roots if owner(root) and not (root / ".git").exists()}
 
     def _state_of(self, chain: Chain, path: Path) -> Hashable:
         """It differs whenever the file's rows may. None if that cannot be told."""

@@ -76,13 +76,15 @@ def fold_ignored(first: Sequence[FileChange], count: int, root: Path) -> FileCha
     )
 
 
-def fold_folders(uris: Collection[str], top: str, apart: Container[str]) -> dict[str, int]:
-    """Rows for these files: a file with 0, or a folder with how many of them it holds.
+def fold_folders(
+    uris: Collection[str], top: str, apart: Container[str]
+) -> dict[str, Sequence[str]]:
+    """Rows for these files: a file with nothing, or a folder with those that it holds.
 
     The fullest folders right below `top` are folded until the rest fit on a page.
     """
     if len(uris) <= PAGE_ROWS:
-        return dict.fromkeys(uris, 0)
+        return dict.fromkeys(uris, ())
     first, last = min(uris), max(uris)
     while not (first.startswith(f"{top}/") and last.startswith(f"{top}/")):
         top = top.rpartition("/")[0]
@@ -91,14 +93,14 @@ def fold_folders(uris: Collection[str], top: str, apart: Container[str]) -> dict
     for uri in uris:
         end = -1 if uri in apart else uri.find("/", start)
         groups[uri if end < 0 else uri[:end]].append(uri)
-    rows: dict[str, int] = {}
+    rows: dict[str, Sequence[str]] = {}
     excess = len(uris) - PAGE_ROWS
     for folder, held in sorted(groups.items(), key=lambda group: -len(group[1])):
         if excess > 0 and len(held) > 1:
-            rows[folder] = len(held)
+            rows[folder] = held
             excess -= len(held) - 1
         else:
-            rows |= dict.fromkeys(held, 0)
+            rows |= dict.fromkeys(held, ())
     return rows
 
 

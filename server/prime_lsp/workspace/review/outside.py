@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable, Iterable, Sequence
 from contextlib import suppress
 from datetime import datetime
 from functools import partial
+from itertools import islice
 from pathlib import Path
 
 import anyio
@@ -112,7 +113,7 @@ class Outside:
         return any(flip.done for flip in flips)
 
     async def _follow_renames(self, scope: Scope, pending: dict[Chain, list[Chosen]]) -> bool:
-        if not self._missing(scope, list(pending)[:PAGE_ROWS]):
+        if not self._missing(scope, islice(pending, PAGE_ROWS)):
             return False
         await anyio.sleep(_REPORT_SECONDS)
         if not await self._catch_up(scope):

@@ -36,6 +36,7 @@ def row_of(
     present: bytes | None,
     sessions: Collection[str],
     store: Store,
+    context: bool,
 ) -> Row | None:
     """None if there is no difference. What was pending and has been taken back is `undone`."""
     net = next((net for net in reversed(total.nets) if not net.is_empty), None)
@@ -49,7 +50,7 @@ def row_of(
     file = FileChange(uri=uri, kind="renamed", old_uri=old_uri, state=state, hunks=[])
     if net and not (old_uri and net.after):
         file.kind = "created" if net.before is None else "modified" if net.after else "deleted"
-    authors = _add_hunks(file, net, present) if net and net.hunks else []
+    authors = _add_hunks(file, net, present, context) if net and net.hunks else []
     file.undoable = net is None or not _is_lost(net, store) or state == "undone"
     file.ambiguous = any(step.is_doubted(sessions) for step in steps)
     notes = _notes(net, store) if net else []
@@ -84,7 +85,7 @@ def original(name: str, nets: Sequence[Net], data: bytes | None, store: Store) -
     return data_of(name, lines, data, filter(None, donors))
 
 
-def _add_hunks(file: FileChange, net: Net, data: bytes | None) -> list[Step]:
+def _add_hunks(file: FileChange, net: Net, data: bytes | None, context: bool) -> list[Step]:
     assert net.hunks
     present = lines_of(file.uri, data) or []
     is_undone = file.state == "undone"
@@ -92,23 +93,26 @@ def _add_hunks(file: FileChange, net: Net, data: bytes | None) -> list[Step]:
     steps = {step.delta.id: step for step in (*net.steps, *net.derived)}
     rows = source_rows(decode(data or b"") or "") if is_notebook(file.uri) else None
     authors = []
-    for index, seen in enumerate(located):
+    for seen in located:
         authors.append(steps[step_of(seen.pieces[-1].id)])
         hunk = _hunk(seen, present, is_undone, file.state)
         hunk.session_id = authors[-1].cell.session_id
-        top = max(located[index - 1].end if index else 0, seen.start - _CONTEXT_LINES)
-        bottom = min(
-            [seen.end + _CONTEXT_LINES, *(s.start for s in located[index + 1 : index + 2])]
-        )
-        hunk.above, hunk.below = (
-            _shown(present[top : seen.start]),
-            _shown(present[seen.end : bottom]),
-        )
         if rows is not None:
             hunk.cell, hunk.cell_line = wording.position(present, seen.start)
             hunk.line = sum(rows[hunk.cell : hunk.cell + 1]) + hunk.cell_line
         file.hunks.append(hunk)
+    if context:
+        _add_context(file.hunks, located, present)
     return authors
+
+
+def _add_context(hunks: list[Hunk], located: list[Seen], present: list[str]) -> None:
+    """It stops at a neighbour, whose lines are no context."""
+    tops = [0, *(seen.end for seen in located)]
+    bottoms = [*(seen.start for seen in located[1:]), len(present)]
+    for hunk, seen, top, bottom in zip(hunks, located, tops, bottoms, strict=False):
+        hunk.above = _shown(present[max(top, seen.start - _CONTEXT_LINES) : seen.start])
+        hunk.below = _shown(present[seen.end : min(bottom, seen.end + _CONTEXT_LINES)])
 
 
 def _hunk(seen: Seen, present: list[str], is_undone: bool, state: ReviewState) -> Hunk:

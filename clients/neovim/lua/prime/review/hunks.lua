@@ -17,6 +17,10 @@ local M = {
   names = {}, ---@type table<string, string>
   ---Where the next page starts, if there is one.
   next = nil, ---@type { uri?: string, after: string }?
+  ---Whether the lines around each hunk are on show.
+  wants_context = function()
+    return vim.fn.bufloaded("prime://changes") == 1
+  end,
 }
 
 local files = {} ---@type prime.PendingFile[]
@@ -62,7 +66,9 @@ end
 ---@return prime.PendingFile[]
 ---@return { sessions: prime.PendingSession[], next?: string }
 local function with_page(held, place)
-  local page, new = server.call("prime.changes.pending", M.scope(place)), {}
+  local params = M.scope(place)
+  params.context = M.wants_context()
+  local page, new = server.call("prime.changes.pending", params), {}
   for _, file in ipairs(page.files) do
     new[file.uri] = true
   end

@@ -196,8 +196,8 @@ end
 ---@param lines prime.Lines
 function M.diff(scope, lines)
   if scope == "all" then
-    hunks.refresh()
-    return overview.open()
+    overview.open()
+    return hunks.refresh()
   end
   local item = listed(lines.first, lines.first) and chosen(lines)[1]
   if item and item.file.files > 0 then

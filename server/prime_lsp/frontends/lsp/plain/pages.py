@@ -60,7 +60,7 @@ class Pages:
 
     async def show_changes(self, session_id: str | None) -> None:
         async def render() -> str:
-            params = PendingParams(session_id=session_id, workspace=True)
+            params = PendingParams(session_id=session_id, workspace=True, context=True)
             found = await self._daemon.call(PENDING, params)
             return markdown.changes_view(found, self._editor.folders[0])
 

@@ -55,7 +55,9 @@ class ChangesView(View):
 
     async def load(self) -> None:
         own, folder, after = self._all.session_id, self._all.uri, self._pages[-1]
-        params = PendingParams(session_id=own, workspace=True, uri=folder, after=after)
+        params = PendingParams(
+            session_id=own, workspace=True, uri=folder, after=after, context=True
+        )
         found = await self.ui.client.call(PENDING, params)
         for session in found.sessions:  # An author may be archived.
             below = {"parent_id": session.session_id, "archived": True, "descendants": True}
