@@ -72,6 +72,15 @@ def test_no_difference_gives_no_row(warm, file, cells):
     assert review(warm, "undo")["refused"] == [] and contents(warm.project) == before
 
 
+def test_an_empty_file_that_comes_or_goes_by_way_of_some_text_is_undone(warm):
+    lay_out(warm.project, {"gone": ""})
+    before = contents(warm.project)
+    warm.cells("!echo x | tee gone > new", "!rm gone; : > new")
+    assert [file["kind"] for file in pending(warm).values()] == ["deleted", "created"]
+    review(warm, "undo")
+    assert contents(warm.project) == before
+
+
 def test_a_stash_and_its_pop_leave_the_hunks_as_they_were(warm, file):
     file.write_text(LINES.replace("line 1", "mine"))
     warm.cells(edit("line 5", "five"), f"!{AS_AGENT} stash -q", "!git stash pop -q")

@@ -277,8 +277,9 @@ def _with_own_parts(net: Net, folded: Folded) -> Net:
 
 
 def _finished(net: Net) -> Net:
-    """A notebook whose cells are as they were is reviewed whole, if anything else differs."""
-    if net.hunks and not net.hunks.placed and net.is_unbroken and is_notebook(net.last.delta.uri):
+    """With no line changed, an empty file may have come or gone, or a notebook's outputs differ."""
+    may_differ = (net.before is None) != (net.after is None) or is_notebook(net.last.delta.uri)
+    if net.hunks and not net.hunks.placed and net.is_unbroken and may_differ:
         whole = (*net.dropped, *net.modes)
         return replace(net, hunks=None, whole=whole, modes=(), dropped={})
     return net
