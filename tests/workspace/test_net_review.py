@@ -130,6 +130,14 @@ def test_what_the_agent_writes_over_the_users_edit_is_undone_back_to_that(warm, 
     assert file.read_text() == mine and refusal.startswith("a.txt:5 ")
 
 
+def test_redo_puts_new_lines_back_on_their_side_of_the_users(warm, file):
+    warm.cells(edit("line 5\n", "line 5\nagent\n"))
+    file.write_text(both := file.read_text().replace("agent", "mine\nagent"))
+    review(warm, "undo")
+    review(warm, "redo")
+    assert file.read_text() == both
+
+
 def test_redo_reverses_only_the_last_undo(warm, file):
     warm.cells(edit("line 2", "two"))
     review(warm, "undo")

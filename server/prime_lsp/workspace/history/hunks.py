@@ -116,6 +116,17 @@ class Hunks:
             sightings.append((this, seen))
         return [seen for _, seen in sightings]
 
+    def are_as_left(self, located: Iterable[Seen], present: Lines) -> bool:
+        """Whether nobody has touched these, or the lines that would show where to put one back."""
+        starts = {id(piece): start for start, piece in self.placed}
+
+        def is_as_left(seen: Seen) -> bool:
+            at, margin = starts.get(id(seen.pieces[0]), 0), 0 if seen.old else 1
+            there = present[max(seen.start - margin, 0) : seen.end + margin]
+            return there == self.lines[max(at - margin, 0) : at + len(seen.new) + margin]
+
+        return all(seen.state == "made" and is_as_left(seen) for seen in located)
+
     def after(
         self, before: Lines, edits: Sequence[Edit], like: Piece, *, is_total: bool = False
     ) -> Folded:

@@ -199,8 +199,9 @@ class Flipper:
             edited = None
         else:
             edited = self._data(net, name, lines, data)
-        is_exact = all(seen.new == present[seen.start : seen.end] for seen in chosen)
-        if data is not None and not (is_exact and (net.before or edited is None)):
+        flip.took_edits = any(seen.state == "edited" for seen in chosen)
+        is_left_over = net.before is None and edited is not None
+        if data is not None and (is_left_over or not net.hunks.are_as_left(chosen, present)):
             digests = self._store.put(data), self._store.put(edited or b"")
             if digests[0] is None or digests[1] is None:
                 raise Refusal("there is no room to keep a copy of it; free some space")

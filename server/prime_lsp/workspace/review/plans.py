@@ -90,6 +90,7 @@ class Flip:
     """Of the hunks that were done, unless all were."""
     texts: tuple[str, str] | None = None
     has_effect: bool = False
+    took_edits: bool = False
     is_unsaved: bool = False
 
     @property

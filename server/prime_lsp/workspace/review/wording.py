@@ -104,7 +104,7 @@ def outcome(plan: Plan, action: Action | Literal["restore"], base: str) -> Revie
     lines = [f"{past.capitalize()}: {names}."] if names else []
     if unsaved := listing(short_name(flip.path, base) for flip in done if flip.is_unsaved):
         refused.append(f"The editor could not save {unsaved}; save it there.")
-    if any(flip.hunk and flip.texts for flip in done):
+    if any(flip.took_edits for flip in done):
         lines.append("Later edits to those lines went with it; Redo brings them back.")
     undone = (step.cell.change for flip in done if not flip.is_forward for step in flip.steps)
     heads = [head for _, head in sorted({(c.timestamp, c.head) for c in undone if c.head})][::-1]
