@@ -135,13 +135,20 @@ def test_hunks_are_reviewed_in_the_diff_editor_and_in_the_diff_of_all_files(wind
 
 
 @pytest.mark.parametrize("settings", [{}], ids=["by hand"])
-def test_a_new_session_shows_the_pending_work_under_the_old_ones_name(window, changed):
+def test_a_new_session_shows_the_pending_work_under_the_old_ones_name(window, model, changed):
     window.new_session()
 
     rows = window.view("Changes").get_by_role("treeitem")
     expect(rows).to_contain_text(["Change them.3 files", "list.py", "new.txt", "old.txt"])
     window.lenses("Undo").first.click()
     window.wait_for_text("list.py", BEFORE.replace("line=11\n", "eleventh\n"))
+
+    model.script(cell("!echo b > second.txt"), "Made.")
+    window.ask("Make another.", "Made.")
+    expect(window.row("Agents", "Make another.")).to_have_attribute("aria-selected", "true")
+    window.button("Undo all").click()
+    expect(rows).to_contain_text(["Change them.3 files", "list.py", "new.txt", "old.txt"])
+    wait_for(lambda: not (changed / "second.txt").exists(), "the undo")
 
 
 @pytest.mark.parametrize("settings", [{}], ids=["by hand"])

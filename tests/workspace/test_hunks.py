@@ -87,9 +87,20 @@ def test_undo_is_exact_when_later_lines_were_added_only_at_the_ends():
         ("f(\n    a,\n    'b',\n);\n", "made"),
         ("f(a, 'b c')\n", "edited"),
         ("f(-a,'b')\n", "edited"),
+        ("f(a,'b',)\n", "edited"),
+        ("f(a,'b ')\n", "edited"),
+        ("    f(a,'b')\n", "edited"),
+        ("(\n  f(a,\n  'b')\n)\n", "made"),
         ("g()\n", "absent"),
+        ("mine\ng()\n", "absent"),
     ],
 )
 def test_a_formatters_work_is_no_edit(present, state):
     net = written(Hunks(old := ["top\n", "g()\n"]), old, ["top\n", "f(a,'b')\n"])
     assert [seen.state for seen in net.locate(["top\n", *present.splitlines(True)])] == [state]
+
+
+def test_an_old_line_that_a_formatter_happens_to_make_does_not_hide_the_hunk():
+    old, new = ["def g():\n", "    pass\n"], ["def g():\n", "    return 1\n", "def h(): pass\n"]
+    present = [*new[:2], "\n", "\n", "def h():\n", "    pass\n"]
+    assert undone(written(Hunks(old), old, new), present) == old

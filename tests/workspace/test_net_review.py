@@ -1,6 +1,7 @@
 """Pending work is one difference for each file, whatever the cells and the user did on the way."""
 
 import os
+import time
 
 import pytest
 
@@ -299,3 +300,83 @@ def test_text_that_an_editor_restores_is_merged_with_what_the_agent_did_meanwhil
     buffer = editor.open("a.txt", restored=LINES + "mine\n")
     wait_for(lambda: buffer.text == LINES.replace("line 2", "two") + "mine\n", "the merge")
     assert sides(prime) == [(["line 2"], ["two"])]
+
+
+@pytest.mark.parametrize("line", ["line 9", "line 3"])
+def test_a_hunk_that_is_redone_after_another_edit_is_pending_again(warm, file, line):
+    warm.cells(edit("line 2", "two"))
+    review(warm, "undo")
+    warm.cells(edit(line, "later"), session=warm.session)
+    review(warm, "redo")
+    assert [added for _, added in sides(warm)] == [["two"], ["later"]]
+    review(warm, "undo")
+    assert file.read_text() == LINES
+
+
+@pytest.mark.parametrize("meanwhile", ["commit", "edit", "undo"])
+def test_a_stashed_hunk_is_pending_when_it_comes_back(warm, file, meanwhile):
+    warm.cells(edit("line 2", "two"))
+    warm.git("stash", "-q")
+    if meanwhile == "commit":
+        file.write_text(LINES.replace("line 9", "mine"))
+        warm.git("commit", "-qam", "Mine")
+    else:
+        warm.cells(edit("line 9", "nine"), session=warm.session)
+    if meanwhile == "undo":
+        review(warm, "undo")
+    assert (["line 2"], ["two"]) not in sides(warm)
+    warm.git("add", "-A")
+    warm.git("stash", "pop", "-q")
+    assert sides(warm)[0] == (["line 2"], ["two"])
+
+
+def test_a_commit_keeps_its_hunks_although_head_has_moved_on(warm, file):
+    warm.cells(edit("line 2", "two"))
+    second = int(time.time())
+    wait_for(lambda: time.time() > second + 1.1, "a second that git's log can tell apart")
+    warm.git("commit", "-qam", "Mine")
+    warm.git("checkout", "-qb", "other")
+    assert pending(warm) == {}
+
+
+def test_a_redo_that_is_refused_does_not_stand_in_the_way_of_another(warm, file):
+    warm.cells(edit("line 2", "two"), edit("line 9", "nine"))
+    slash(warm, "/undo a.txt:2")
+    slash(warm, "/undo a.txt:9")
+    file.write_text(mine := LINES.replace("line 9", "mine"))
+    with pytest.raises(LspError, match=r"a\.txt:9 was not redone.*/redo FILE:LINE"):
+        slash(warm, "/redo")
+    slash(warm, "/redo a.txt:2")
+    assert file.read_text() == mine.replace("line 2", "two")
+
+
+@pytest.mark.parametrize("by", ["the agent", "another session"])
+def test_hunks_follow_a_rename_after_which_the_file_was_edited_unseen(warm, file, by):
+    warm.cells(edit("line 2", "two"))
+    first = warm.session
+    warm.git("mv", "a.txt", "b.txt")
+    warm.cells(edit("line 8", "8", "b.txt"), session=first if by == "the agent" else None)
+    assert review(warm, "undo", sessionId=first)["refused"] == []
+    wanted = LINES if by == "the agent" else LINES.replace("line 8", "8")
+    assert (warm.project / "b.txt").read_text() == wanted
+
+
+def test_a_redo_finds_a_file_that_was_renamed_after_the_undo(warm, file):
+    warm.cells(edit("line 2", "two"))
+    review(warm, "undo")
+    moved = file.rename(warm.project / "b.txt")
+    review(warm, "redo")
+    assert moved.read_text() == LINES.replace("line 2", "two")
+
+
+def test_a_hunk_under_another_sessions_waits_for_that_one(warm, file):
+    warm.cells(edit("line 2", "A"))
+    first, [hunk] = warm.session, ids(warm)
+    warm.cells(edit("A", "B"))
+    listed = Editor(warm)("prime.changes.pending")
+    assert ([f["sessionId"] for f in listed["files"]], listed["count"]) == ([warm.session], 1)
+    with pytest.raises(LspError, match="undo or keep its change first"):
+        review(warm, "undo", sessionId=first, hunkId=hunk)
+    review(warm, "undo")
+    review(warm, "undo", sessionId=first, hunkId=hunk)
+    assert file.read_text() == LINES

@@ -183,3 +183,11 @@ def test_what_a_sparse_checkout_leaves_out_does_not_look_deleted(warm):
     _, [status] = isolate(warm, "!echo more >> here/a.txt; git status --short")
     assert status.splitlines()[0].split() == ["M", "here/a.txt"] and "away" not in status
     assert merge(warm) == {"merged": ["here/a.txt"], "conflicts": {}}
+
+
+def test_what_was_kept_in_the_worktree_is_not_pending_after_the_merge(warm):
+    commit(warm, {"a.txt": LINES, "b.txt": "b\n"})
+    tree, _ = isolate(warm, "await edit('a.txt', 'line 2', 'two')\n!echo more >> b.txt")
+    review(warm, "keep", uri=(tree / "a.txt").as_uri())
+    merge(warm)
+    assert list(pending(warm)) == ["b.txt"]

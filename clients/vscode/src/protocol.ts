@@ -922,12 +922,18 @@ export interface PendingParams {
 export interface Pending {
   /**
    * By URI. Past 200, the fullest folders take a row each. Open files always have their own.
+   *
+   * A hunk that another session's has written over is left out for as long as that is pending.
    */
   files: PendingFile[];
   /**
    * Those with pending work, the most recently active first. Their counts cover every page.
    */
   sessions: PendingSession[];
+  /**
+   * Of files, on every page.
+   */
+  count: number;
   next: string | null;
 }
 export interface PendingFile {

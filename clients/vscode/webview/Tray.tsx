@@ -60,10 +60,10 @@ export function ChangesBar({ files, added, removed }: Frame["changes"]) {
         {added > 0 && <span class="added">+{added}</span>}
         {removed > 0 && <span class="removed">−{removed}</span>}
       </button>
-      <button class="primary" aria-label="Keep all" onClick={() => run("keepAll")}>
+      <button class="primary" aria-label="Keep all" onClick={() => run("keepSession")}>
         Keep
       </button>
-      <button class="secondary" aria-label="Undo all" onClick={() => run("undoAll")}>
+      <button class="secondary" aria-label="Undo all" onClick={() => run("undoSession")}>
         Undo
       </button>
     </section>

@@ -32,6 +32,7 @@ export class AgentsView implements vscode.TreeDataProvider<string> {
   private readonly stale = new Set<string | undefined>();
   /** The rows to bring into view after that: one for each parent, the last one last. */
   private readonly wanted = new Map<string | undefined, Reveal>();
+  private readonly drawn = new Set<string>();
   /** A reveal fails if its row goes, so these stay listed until it ends, even if archived. */
   private revealing: string[] = [];
 
@@ -86,6 +87,7 @@ export class AgentsView implements vscode.TreeDataProvider<string> {
   getTreeItem(id: string): vscode.TreeItem {
     const agent = this.agents.get(id);
     if (!agent) return new vscode.TreeItem(id);
+    this.drawn.add(id);
     const { icon, tone, text } = standing(agent);
     const { None, Collapsed } = vscode.TreeItemCollapsibleState;
     const folder = this.agents.isOurs(agent) || agent.parentId ? "" : fileName(agent.cwd);
@@ -141,6 +143,8 @@ export class AgentsView implements vscode.TreeDataProvider<string> {
 
   private want(reveal: Reveal): void {
     const parent = this.getParent(reveal.id);
+    // A new agent can be wanted before the store has announced it.
+    if (!this.drawn.has(reveal.id)) this.stale.add(parent);
     this.wanted.delete(parent);
     this.wanted.set(parent, reveal);
   }

@@ -33,6 +33,8 @@ function approvals(agents: AgentStore, agent: AgentInfo): Frame["approvals"] {
 export function frameOf({ setup, agents, conversation, review }: Sources): Frame {
   const { agent } = conversation;
   const { model, thinking, permissions } = conversation.choices;
+  const isOwn = ({ sessionId }: { sessionId: string }) => sessionId === conversation.rootId;
+  const changed = review.files.filter(isOwn);
   const listed = agents.children(agent?.sessionId ?? null).filter((each) => !each.archived);
   return {
     agent,
@@ -49,9 +51,9 @@ export function frameOf({ setup, agents, conversation, review }: Sources): Frame
     problem: setup.problem,
     editorContext: activeContextLabel(),
     changes: {
-      files: review.count,
-      added: review.files.reduce((sum, file) => sum + file.added, 0),
-      removed: review.files.reduce((sum, file) => sum + file.removed, 0),
+      files: review.top.sessions.find(isOwn)?.files ?? 0,
+      added: changed.reduce((sum, file) => sum + file.added, 0),
+      removed: changed.reduce((sum, file) => sum + file.removed, 0),
     },
   };
 }

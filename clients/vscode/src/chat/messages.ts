@@ -19,7 +19,7 @@ export const ACTIONS = [
   "checkModels",
   "downloadModel",
   "installServer",
-  "keepAll",
+  "keepSession",
   "login",
   "manageTrust",
   "newSession",
@@ -31,7 +31,7 @@ export const ACTIONS = [
   "setServerPath",
   "showAgents",
   "showLog",
-  "undoAll",
+  "undoSession",
 ] as const;
 export type Action = (typeof ACTIONS)[number];
 

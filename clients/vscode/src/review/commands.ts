@@ -87,6 +87,8 @@ export function registerReviewCommands(server: Server, review: Review): void {
   };
   for (const verb of ["keep", "undo"] as const) {
     command(`${verb}All`, () => decide(verb, review.scope));
+    // For the chat's buttons.
+    command(`${verb}Session`, () => decide(verb, { sessionId: review.scope.sessionId }));
     rowCommand(`${verb}File`, (target: Target) => decide(verb, filesOf(review, target)));
     command(`${verb}Hunk`, (target: Target) => decide(verb, hunkOf(review, target)));
   }

@@ -20,6 +20,7 @@ export interface ChangedFile extends Omit<PendingFile, "uri" | "hunks"> {
 export interface Page {
   files: ChangedFile[];
   sessions: PendingSession[];
+  count: number;
   next: string | null;
 }
 
@@ -40,7 +41,7 @@ function changedFile(file: PendingFile): ChangedFile {
 /** The pending work of the workspace's recent sessions, and of the open one. */
 export class Review {
   /** The first page. */
-  top: Page = { files: [], sessions: [], next: null };
+  top: Page = { files: [], sessions: [], count: 0, next: null };
   private byPath = new Map<string, ChangedFile[]>();
   /** The files to ask about again, or undefined for all. */
   private stale: Set<string> | undefined;
@@ -72,7 +73,7 @@ export class Review {
 
   /** Of files, on every page. */
   get count(): number {
-    return this.top.sessions.reduce((sum, { files }) => sum + files, 0);
+    return this.top.count;
   }
 
   get scope(): { sessionId: string | null; workspace: true } {

@@ -73,13 +73,13 @@ class ReviewService:
     async def pending(self, params: PendingParams, caller: Caller) -> Pending:
         scopes = await self._scopes.named(params, caller)
         top = file_of(params.uri).resolve() if params.uri else Path(self._base(params, caller))
-        files, counts, following = await self._lister.pending(scopes, params, top.as_uri())
+        files, counts, count, following = await self._lister.pending(scopes, params, top.as_uri())
         sessions = [
-            PendingSession(session_id=name, name=self._index.get(name).name, files=count)
-            for name, count in counts.items()
-            if count
+            PendingSession(session_id=name, name=self._index.get(name).name, files=its)
+            for name, its in counts.items()
+            if its
         ]
-        return Pending(files=files, sessions=sessions, next=following)
+        return Pending(files=files, sessions=sessions, count=count, next=following)
 
     async def original(self, params: OriginalParams, caller: Caller) -> Original:
         scopes = await self._scopes.named(params, caller)
@@ -112,6 +112,7 @@ class ReviewService:
     async def rewind(self, params: SinceParams, caller: Caller) -> Reviewed:
         scope, plan = await self._scopes.of(params.session_id, None), Plan()
         async with self._scopes.lock(scope):
+            await self._scopes.outside.follow_renames(scope, list(scope.ledger.chains.all))
             for is_forward in (False, True):
                 choice = partial(Planner.rewind, moment=params.moment, is_forward=is_forward)
                 await self._carry_out(
@@ -137,10 +138,14 @@ class ReviewService:
         line = _resolve_path(params, base)
         scopes, plan = await self._scopes.named(params, caller), Plan()
         if line is not None:
-            params.hunk_id = await self._hunk_at(scopes, params, line)
+            params.hunk_id = await self._hunk_at(scopes, params, line, action)
+        if params.hunk_id and action == "undo":
+            await self._check_uncovered(scopes, params.hunk_id, caller)
         async with AsyncExitStack() as held:
             for scope in sorted(scopes, key=lambda scope: scope.ledger.root_id):
                 await held.enter_async_context(self._scopes.lock(scope))
+                if action == "redo":  # Only files with pending work are followed all the time.
+                    await self._scopes.outside.follow_renames(scope, list(scope.ledger.chains.all))
             choices = {s: choice for s in scopes if (choice := self._choice(s, params, action))}
             if not choices and (named := named or params.uri):
                 raise no_such(named)
@@ -242,14 +247,29 @@ class ReviewService:
             self._warned[session_id] = warning
             raise PrimeError(warning)
 
-    async def _hunk_at(self, scopes: Sequence[Scope], params: ReviewParams, line: int) -> str:
-        files, _, _ = await self._lister.pending(
-            scopes, PendingParams(uri=params.uri), params.uri or ""
-        )
-        for hunk in (hunk for file in files for hunk in file.hunks):
-            if hunk.line < line <= hunk.line + max(hunk.line_count, 1):
+    async def _hunk_at(
+        self, scopes: Sequence[Scope], params: ReviewParams, line: int, action: Action
+    ) -> str:
+        state = "undone" if action == "redo" else "pending"
+        changes = [c for s in scopes for c in await self._lister.changes(s, params.uri, False)]
+        for hunk in (h for change in changes[::-1] for file in change.files for h in file.hunks):
+            if hunk.state == state and hunk.line < line <= hunk.line + max(hunk.line_count, 1):
                 return hunk.id
         raise no_such(f"at {params.path}")
+
+    async def _check_uncovered(self, scopes: Sequence[Scope], hunk_id: str, caller: Caller) -> None:
+        """Taking another session's hunk out along with this one would leave that one stranded."""
+        for scope in scopes:
+            if chain := chain_of(scope.ledger, scope.ledger.chains, hunk_id):
+                asked = PendingParams(session_id=scope.session_id, workspace=True, uri=chain.uri)
+                cwd = Path(self._index.get(scope.session_id).cwd)
+                others = await self._scopes.named(asked, caller, [cwd])
+                if later := (await self._lister.covered(others, chain.uri)).get(hunk_id):
+                    raise PrimeError(
+                        f"The session “{self._index.get(later).name}” has changed those lines of "
+                        f"{wording.short_name(file_of(chain.uri), cwd)} since; undo or keep its "
+                        "change first."
+                    )
 
     async def _recover(self, ledger: Ledger) -> None:
         if interrupted := self._reviewer.recover(ledger):

@@ -39,8 +39,9 @@ class ReviewScopes:
         self._recovered: set[str] = set()
         self._resting: set[str] = set()
         """The sessions whose spool was last found empty while they had no kernel."""
-        self._outside = Outside(
-            captures.lister, captures.reviewer, captures.logs, captures.listed, self._catch_up
+        store, logs = captures.workspaces.store, captures.logs
+        self.outside = Outside(
+            captures.lister, captures.reviewer, store, logs, captures.listed, self._catch_up
         )
 
     def lock(self, scope: Scope) -> anyio.Lock:
@@ -61,7 +62,7 @@ class ReviewScopes:
                     self._recovered.add(root_id)
                 for step, netted in tree.ledger.refilled():
                     self._captures.logs.add(step.cell.session_id, Line(netted=netted))
-                if await self._outside.follow(tree, uri):
+                if await self.outside.follow(tree, uri):
                     self._captures.announce(root_id)
         if session_id == root_id:
             return tree
@@ -69,13 +70,16 @@ class ReviewScopes:
         return Scope(tree.ledger, session_id, below)
 
     async def named(
-        self, params: PendingParams | ReviewParams | OriginalParams, caller: Caller
+        self,
+        params: PendingParams | ReviewParams | OriginalParams,
+        caller: Caller,
+        folders: list[Path] | None = None,
     ) -> list[Scope]:
-        """The most recently active first."""
+        """The most recently active first. `folders` takes the place of the caller's."""
         if params.session_id is not None and not params.workspace:
             return [await self.of(params.session_id, params.uri)]
         own = self._index.get(params.session_id).root_id if params.session_id else None
-        folders = self._captures.folders_of(caller)
+        folders = folders or self._captures.folders_of(caller)
         days = timedelta(days=self._captures.settings().keep_days)
         since, scopes = timestamp(datetime.now(UTC) - days), []
         for info in sorted(self._index.children(None), key=lambda a: a.last_activity, reverse=True):

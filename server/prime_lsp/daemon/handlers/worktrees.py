@@ -31,7 +31,8 @@ from prime_lsp.text.decoding import is_utf8
 from prime_lsp.workspace.capture.workspaces import MEGABYTE
 from prime_lsp.workspace.editing.disk import read_disk
 from prime_lsp.workspace.editing.files import Author, Files
-from prime_lsp.workspace.review.plans import Planner, Scope
+from prime_lsp.workspace.history.steps import Step
+from prime_lsp.workspace.review.plans import Flip, Planner, Scope
 from prime_lsp.workspace.worktrees.isolation import Difference, Isolation
 from prime_lsp.workspace.worktrees.merging import merge_all, rewound_merges
 
@@ -106,9 +107,30 @@ class WorktreeService:
         copies = {(isolation.top / difference.name).as_uri() for difference in merged}
         chains = [chain for chain in scope.ledger.chains.all if chain.uri in copies]
         marks = partial(Planner.marks, chains=chains, mark="merged", is_chosen=lambda step: True)
-        reviewer.record(scope.ledger, await reviewer.plan(scope, marks), timestamp())
+        flips = await reviewer.plan(scope, marks)
+        unseen = {flip.chain for flip in flips}
+        kept = {
+            c.uri
+            for c in chains
+            if c not in unseen and c.steps[-1].mark(c.steps[-1].delta.id) == "kept"
+        }
+        if seen := {d.source.as_uri() for d in merged if (isolation.top / d.name).as_uri() in kept}:
+            flips += await self._keep_merged(author, seen)
+        reviewer.record(scope.ledger, flips, timestamp())
         self._captures.announce(child)
         return result
+
+    async def _keep_merged(self, author: Author, uris: set[str]) -> list[Flip]:
+        """What the user has kept in the worktree needs no second review."""
+
+        def is_chosen(step: Step) -> bool:
+            is_now = step.cell.change.entry_id == author.entry_id
+            return is_now and step.delta.merged_from == author.merged_from
+
+        scope = await self._scope(author.session_id)
+        chains = [chain for chain in scope.ledger.chains.all if chain.uri in uris]
+        marks = partial(Planner.marks, chains=chains, mark="kept", is_chosen=is_chosen)
+        return await self._captures.reviewer.plan(scope, marks)
 
     async def _scope(self, session_id: str) -> Scope:
         root_id = self._index.get(session_id).root_id

@@ -133,9 +133,14 @@ class PendingSession(Model):
 
 class Pending(Model):
     files: list[PendingFile]
-    """By URI. Past 200, the fullest folders take a row each. Open files always have their own."""
+    """By URI. Past 200, the fullest folders take a row each. Open files always have their own.
+
+    A hunk that another session's has written over is left out for as long as that is pending.
+    """
     sessions: list[PendingSession]
     """Those with pending work, the most recently active first. Their counts cover every page."""
+    count: int
+    """Of files, on every page."""
     next: str | None = None
 
 
@@ -208,7 +213,7 @@ REDO = Command(
     ReviewParams,
     Reviewed,
     "Reverse the last undo, or make a named hunk or change again.",
-    Slash("redo", "path", "[FILE]"),
+    Slash("redo", "path", "[FILE[:LINE]]"),
 )
 COMMENT = Command(
     "prime.changes.comment",

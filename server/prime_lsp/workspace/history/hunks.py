@@ -1,6 +1,5 @@
 """The net difference that some edits make to a text, and finding it in a text edited since."""
 
-import re
 from bisect import bisect_left
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -9,12 +8,10 @@ from typing import Literal, NamedTuple
 
 from prime_lsp.protocol.stored.changes import Mark
 from prime_lsp.text.diff import Span, hunks
+from prime_lsp.text.layout import differ_only_in_layout
 from prime_lsp.text.lines import endings, with_ending
 
 Lines = list[str]
-
-_TOKEN = re.compile(r"\w+|\S")
-_LAYOUT = re.compile(r",(?=\s*[)\]}])|;(?=\s*$)", re.MULTILINE)
 
 
 @dataclass(frozen=True, slots=True)
@@ -102,11 +99,15 @@ class Hunks:
         back = found if all(each.is_sure for each in found) else own.inverse()._follow(present)
         sightings: list[tuple[_Sighting, Seen]] = []
         for (at, piece), this, other in zip(own.placed, found, back, strict=True):
-            if not this.is_sure and other.is_sure:
+            seen = own._seen(this, [(at, piece)], present)
+            is_doubtful = not this.is_sure and (this.is_intact or seen.state == "edited")
+            if (
+                is_doubtful
+                and other.is_sure
+                and not _has_any_of(piece, present[seen.start : seen.end])
+            ):
                 this = other._replace(low=at, high=at + len(piece.new))
                 seen = _whole(this.start, this.end, "absent", piece)
-            else:
-                seen = own._seen(this, [(at, piece)], present)
             while sightings and this.overlaps(sightings[-1][0]):
                 earlier, held = sightings.pop()
                 both = [(earlier.low + i, p) for i, p in held.placed]
@@ -134,15 +135,12 @@ class Hunks:
 
         `like` gives their author. `is_total`: they leave no file, so no piece is untouched.
         """
-        located = self.locate(before)
-        absent = (piece for seen in located if seen.state == "absent" for piece in seen.pieces)
-        dropped: dict[str, Mark] = {part: "undone" for piece in absent for part in piece.parts}
-        standing = [seen for seen in located if seen.state != "absent"]
+        dropped: dict[str, Mark] = {}
         lines: Lines = []
         placed: list[tuple[int, Piece]] = []
         split: list[int] = []
         copied = 0
-        for start, end, sightings, made in _groups(standing, edits, like, is_total):
+        for start, end, sightings, made in _groups(self.locate(before), edits, like, is_total):
             if not made:
                 for seen in sightings:
                     lines += before[copied : seen.start]
@@ -151,6 +149,9 @@ class Hunks:
                     copied = seen.end
                 continue
             lines += before[copied:start]
+            gone = (p for seen in sightings if seen.state == "absent" for p in seen.pieces)
+            dropped |= {part: "undone" for piece in gone for part in piece.parts}
+            sightings = [seen for seen in sightings if seen.state != "absent"]
             joined = [seen for seen in sightings if _can_join(seen, like)]
             old = spliced(before, [(s.start, s.end, s.old) for s in joined], start, end)
             new = spliced(before, [(e.start, e.end, e.new) for e in made], start, end)
@@ -174,8 +175,9 @@ class Hunks:
     def _seen(self, at: "_Sighting", placed: list[tuple[int, Piece]], present: Lines) -> Seen:
         new = self.lines[at.low : at.high]
         old = spliced(self.lines, [(i, i + len(p.new), p.old) for i, p in placed], at.low, at.high)
-        is_made = at.is_intact or _tokens(present[at.start : at.end]) == _tokens(new) != _tokens(
-            old
+        is_made = at.is_intact or (
+            differ_only_in_layout(present, at.start, at.end, self.lines, at.low, at.high)
+            and not differ_only_in_layout(old, 0, len(old), new, 0, len(new))
         )
         inside = [(start - at.low, piece) for start, piece in placed]
         return Seen(at.start, at.end, "made" if is_made else "edited", old, new, inside)
@@ -231,6 +233,20 @@ def _can_join(seen: Seen, like: Piece) -> bool:
     return seen.state == "made" and all(p.is_doubted == like.is_doubted for p in seen.pieces)
 
 
+def _is_own(seen: Seen, like: Piece, edits: Sequence[Edit]) -> bool:
+    """Whether an edit that touches it takes it in. One that is absent may yet come back."""
+    if seen.state == "absent":
+        beside = (edit for edit in edits if seen.start == seen.end in (edit.start, edit.end))
+        return any(not set(seen.new).isdisjoint(edit.new) for edit in beside)
+    return _can_join(seen, like) and seen.pieces[-1].author == like.author
+
+
+def _has_any_of(piece: Piece, lines: Lines) -> bool:
+    """Whether some line with a word in it, which only that piece brought, is among these."""
+    own = {line.strip() for line in piece.new} - {line.strip() for line in piece.old}
+    return any(line.strip() in own and any(map(str.isalnum, line)) for line in lines)
+
+
 def _groups(
     sightings: list[Seen], edits: Sequence[Edit], like: Piece, is_total: bool
 ) -> Iterator[tuple[int, int, list[Seen], list[Edit]]]:
@@ -241,9 +257,7 @@ def _groups(
     made: list[Edit] = []
     is_open = False
     for item in sorted(items, key=lambda item: (item.start, item.end)):
-        is_own = isinstance(item, Edit) or (
-            _can_join(item, like) and item.pieces[-1].author == like.author
-        )
+        is_own = isinstance(item, Edit) or _is_own(item, like, edits)
         touches = item.start == end and is_own and is_open and bool(made or isinstance(item, Edit))
         if not (held or made) or not (item.start < end or touches or is_total):
             if held or made:
@@ -258,11 +272,6 @@ def _groups(
             end = item.end
     if held or made:
         yield start, end, held, made
-
-
-def _tokens(lines: Lines) -> list[str]:
-    """What is left when all that a formatter decides is taken away."""
-    return _TOKEN.findall(_LAYOUT.sub("", "".join(lines)).replace("'", '"'))
 
 
 class _Sighting(NamedTuple):

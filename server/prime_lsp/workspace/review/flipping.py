@@ -148,7 +148,8 @@ class Flipper:
         if is_mode_only:
             self._intend(flip, path, source and target)
         elif holds(path, target) and not (flip.is_forward or net.changes_mode):
-            flip.absent, flip.done = flip.absent | flip.done, set()
+            flip.note_absent(flip.done)
+            flip.done = set()
         else:
             self._intend(flip, path, target)
             await self._restorer.replace_any(path, source, target, is_named=flip.is_named)
@@ -241,7 +242,7 @@ def _choose(flip: Flip, located: list[Seen], present: list[str]) -> tuple[list[S
         if flip.hunk and not is_named:
             left.append(seen)
         elif seen.state == "absent":
-            flip.absent.update(_parts([seen]))
+            flip.note_absent(_parts([seen]))
         elif is_doubted or (seen.state == "edited" and not (is_named and flip.may_take_edits)):
             place = "" if is_doubted else wording.place(present, seen)
             reason = wording.doubted(flip.steps) if is_doubted else wording.edited(flip, place)

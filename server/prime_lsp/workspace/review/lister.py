@@ -130,8 +130,8 @@ class Lister:
 
     async def pending(
         self, scopes: Sequence[Scope], params: PendingParams, top: str
-    ) -> tuple[list[PendingFile], dict[str, int], str | None]:
-        """A page of rows, each session's count of files, and where the next page starts."""
+    ) -> tuple[list[PendingFile], dict[str, int], int, str | None]:
+        """A page of rows, the count of files for each session and in all, and the next page."""
         uri, after = params.uri, params.after
         kind: _Kind = "context" if params.context else "pending"
         named: dict[Scope, dict[str, list[Chain]]] = {}
@@ -145,7 +145,8 @@ class Lister:
             for chain in found:
                 named[scope].setdefault(chain.uri, []).append(chain)
         opened = {path.as_uri() for path in self._files.buffers.paths()}
-        folded = listing.fold_folders(set().union(*named.values()), top, opened)
+        uris = set().union(*named.values())
+        folded = listing.fold_folders(uris, top, opened)
         ahead = sorted(name for name in folded if name > (after or "") and name not in opened)
         page = ahead[: listing.PAGE_ROWS] + [n for n in opened if n in folded and not after]
         files, counts = [], {}
@@ -165,7 +166,26 @@ class Lister:
                 shown += [] if after else [fold]
             files += [PendingFile(**vars(file), session_id=scope.session_id) for file in shown]
         following = page[listing.PAGE_ROWS - 1] if len(ahead) > listing.PAGE_ROWS else None
-        return sorted(files, key=lambda file: file.uri), counts, following
+        covered = listing.covered(files) if len(counts) > 1 else {}
+        for file in [file for file in files if any(hunk.id in covered for hunk in file.hunks)]:
+            file.hunks = [hunk for hunk in file.hunks if hunk.id not in covered]
+            if not (file.hunks or file.note or file.old_uri):
+                files.remove(file)
+                counts[file.session_id] -= 1
+        drawn = [name for name in page if not folded[name]]
+        count = len(uris) - len(drawn) + len({file.uri for file in files if not file.files})
+        return sorted(files, key=lambda file: file.uri), counts, count, following
+
+    async def covered(self, scopes: Sequence[Scope], uri: str) -> dict[str, str]:
+        """As `listing.covered`, for one file."""
+        files = [
+            PendingFile(**vars(file), session_id=scope.session_id)
+            for scope in scopes
+            for file in await self._pending_files(
+                scope, list(await self.unsettled(scope, uri)), "pending"
+            )
+        ]
+        return listing.covered(files)
 
     async def original(self, scopes: Sequence[Scope], uri: str) -> str:
         path, nets = file_of(uri), []

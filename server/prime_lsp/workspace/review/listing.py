@@ -2,10 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Container, Iterable, Sequence
+from itertools import permutations
 from pathlib import Path
 from urllib.parse import unquote
 
-from prime_lsp.protocol.public.changes import Change, FileChange, ReviewState
+from prime_lsp.protocol.public.changes import Change, FileChange, Hunk, PendingFile, ReviewState
 from prime_lsp.protocol.stored.changes import file_of
 from prime_lsp.workspace.history.steps import Cell
 from prime_lsp.workspace.review.rows import Row
@@ -102,6 +103,28 @@ def fold_folders(
         else:
             rows |= dict.fromkeys(held, ())
     return rows
+
+
+def covered(files: Sequence[PendingFile]) -> dict[str, str]:
+    """By id, the hunks that another session's pending hunk has written over, with that session."""
+    by_uri = defaultdict(list)
+    for file in files:
+        by_uri[file.uri].append(file)
+    return {
+        hunk.id: other.session_id
+        for same in by_uri.values()
+        for file, other in permutations(same, 2)
+        for hunk in file.hunks
+        if hunk.overlapped and any(_writes_over(later, hunk) for later in other.hunks)
+    }
+
+
+def _writes_over(later: Hunk, hunk: Hunk) -> bool:
+    start, end = (
+        max(later.line, hunk.line),
+        min(h.line + max(h.line_count, 1) for h in (later, hunk)),
+    )
+    return not later.overlapped and start < end
 
 
 def joined(first: FileChange, second: FileChange) -> FileChange:

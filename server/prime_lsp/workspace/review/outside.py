@@ -2,7 +2,7 @@
 
 import hashlib
 import time
-from collections.abc import Awaitable, Callable, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Collection, Iterable
 from contextlib import suppress
 from datetime import datetime
 from functools import partial
@@ -13,25 +13,23 @@ import anyio
 from anyio.to_thread import run_sync
 
 from prime_lsp.protocol.base import timestamp
-from prime_lsp.protocol.stored.changes import Moved, Version, file_of
+from prime_lsp.protocol.stored.changes import file_of
 from prime_lsp.supervision.file_status import lstat
 from prime_lsp.workspace import git
 from prime_lsp.workspace.history.change_log import ChangeLogs, Line
 from prime_lsp.workspace.history.forms import lines_of
 from prime_lsp.workspace.history.ledger import Chain
-from prime_lsp.workspace.history.nets import Chosen
 from prime_lsp.workspace.history.steps import Step
-from prime_lsp.workspace.ignore import Rules
+from prime_lsp.workspace.history.store import Store
 from prime_lsp.workspace.review.listed_files import ListedFiles
 from prime_lsp.workspace.review.lister import Lister
 from prime_lsp.workspace.review.listing import PAGE_ROWS
 from prime_lsp.workspace.review.plans import Planner, Scope
-from prime_lsp.workspace.review.restorer import holds
+from prime_lsp.workspace.review.renamed import Missing, find_moved
 from prime_lsp.workspace.review.reviewer import Reviewer
 
 _REPORT_SECONDS = 0.3
 """How long the record of an agent's own commit or rename can take, or an editor's save."""
-_MOST_SEARCHED = 100_000
 
 
 class Outside:
@@ -39,6 +37,7 @@ class Outside:
         self,
         lister: Lister,
         reviewer: Reviewer,
+        store: Store,
         logs: ChangeLogs,
         listed: ListedFiles,
         catch_up: Callable[[Scope], Awaitable[bool]],
@@ -46,6 +45,7 @@ class Outside:
         """`catch_up` takes in the agents' latest records. False if a watcher has yet to report."""
         self._lister = lister
         self._reviewer = reviewer
+        self._store = store
         self._logs = logs
         self._listed = listed
         self._catch_up = catch_up
@@ -59,7 +59,7 @@ class Outside:
         pending = await self._lister.unsettled(scope, uri)
         if not pending:
             return False
-        is_changed = await self._follow_renames(scope, pending)
+        is_changed = await self.follow_renames(scope, list(islice(pending, PAGE_ROWS)))
         for root in list(scope.ledger.workspaces):
             with suppress(git.GitError):
                 is_changed |= await self._follow_commits(scope, Path(root))
@@ -96,47 +96,60 @@ class Outside:
         same = [
             s for s in earlier if (s.delta.after is not None and s.delta.after.digest) == digest
         ]
-        if same or data == await self._lister.present(file_of(chain.uri)):
-            kept = set(earlier[: earlier.index(same[-1]) + 1] if same else earlier)
-            marks = partial(Planner.marks, chains=[chain], mark="kept", is_chosen=kept.__contains__)
-            flips = await reviewer.plan(scope, marks)
-        else:
-            whole = partial(Planner.review, chains=[chain], action="keep", change_id=None)
-            flips = await reviewer.plan(scope, whole)
-            lines = lines_of(chain.uri, data) or []
-            for flip in flips:
-                if flip.net and flip.net.hunks and data is not None:
-                    made = (s for s in flip.net.hunks.locate(lines) if s.state == "made")
-                    ids = {piece.id for seen in made for piece in seen.pieces}
-                    await reviewer.keep_hunks(flip, ids.__contains__)
+        run = _unbroken(earlier[: earlier.index(same[-1]) + 1]) if same else []
+        marks = partial(Planner.marks, chains=[chain], mark="kept", is_chosen=set(run).__contains__)
+        flips = await reviewer.plan(scope, marks)
         reviewer.record(scope.ledger, flips, timestamp())
-        return any(flip.done for flip in flips)
+        if len(run) == len(earlier):
+            return bool(flips)
+        is_as_now = data == await self._lister.present(file_of(chain.uri))
+        whole = partial(Planner.review, chains=[chain], action="keep", change_id=None)
+        rest = await reviewer.plan(scope, whole)
+        for flip in rest:
+            if flip.net and flip.net.hunks:
+                located = flip.net.hunks.locate(lines_of(chain.uri, data) or [])
+                held = (
+                    s for s in located if s.state == "made" or (is_as_now and s.state == "edited")
+                )
+                await reviewer.keep_hunks(flip, {p.id for s in held for p in s.pieces}.__contains__)
+            elif is_as_now:
+                flip.finish()
+        reviewer.record(scope.ledger, rest, timestamp())
+        return any(flip.done for flip in (*flips, *rest))
 
-    async def _follow_renames(self, scope: Scope, pending: dict[Chain, list[Chosen]]) -> bool:
-        if not self._missing(scope, islice(pending, PAGE_ROWS)):
+    async def follow_renames(self, scope: Scope, chains: Collection[Chain]) -> bool:
+        """Look for those of these files that are gone."""
+        if not self._missing(scope, chains):
             return False
         await anyio.sleep(_REPORT_SECONDS)
         if not await self._catch_up(scope):
             return False
-        missing = self._missing(scope, await self._lister.unsettled(scope, None))
-        taken = set(scope.ledger.chains.at)
-        wanted = [(c.uri, c.steps[-1], self._seen.get(c.uri)) for c in missing]
-        self._seen |= dict.fromkeys(chain.uri for chain in missing)
-        moves = await run_sync(_search, wanted, taken) if wanted else []
+        known = scope.ledger.chains
+        missing = self._missing(scope, list(known.all))
+        firsts = {uri: chain.steps[0].delta for uri, chain in known.at.items() if chain.steps}
+        self._seen |= dict.fromkeys(lost.uri for lost in missing)
+        moves = await run_sync(find_moved, missing, firsts, self._store) if missing else []
         for moved in moves:
             self._logs.add(scope.session_id, Line(moved=moved))
         return bool(moves)
 
-    def _missing(self, scope: Scope, chains: Iterable[Chain]) -> list[Chain]:
+    def _missing(self, scope: Scope, chains: Iterable[Chain]) -> list[Missing]:
         missing = []
-        for chain in chains:
+        for chain in (chain for chain in chains if chain.steps):
             uri, last = chain.uri, chain.steps[-1]
-            if last.delta.after is None or last.delta.ignored or last.is_undone:
+            standing = (step.delta.after for step in reversed(chain.steps) if not step.is_undone)
+            version = next(standing, chain.steps[0].delta.before)
+            if (
+                version is None
+                or last.delta.ignored
+                or scope.ledger.chains.at.get(uri) is not chain
+            ):
                 continue
             if found := lstat(file_of(uri)):
                 self._seen[uri] = (found.st_ino, found.st_mtime_ns)
-            elif self._seen.get(uri, True) and scope.ledger.chains.at.get(uri) is chain:
-                missing.append(chain)
+            elif self._seen.get(uri, True):
+                root, since = Path(last.cell.change.root), last.delta.timestamp
+                missing.append(Missing(uri, root, version, since, self._seen.get(uri)))
         return missing
 
 
@@ -144,32 +157,9 @@ def _seconds(step: Step) -> float:
     return datetime.fromisoformat(step.delta.timestamp).timestamp()
 
 
-def _search(
-    wanted: Sequence[tuple[str, Step, tuple[int, int] | None]], taken: set[str]
-) -> list[Moved]:
-    """Where each file has gone: it is the same inode, or the one new file with its bytes."""
-    by_inode, by_size = dict[tuple[int, int], str](), dict[int, list[tuple[str, int]]]()
-    for root in {step.cell.change.root for _, step, _ in wanted}:
-        names = Rules.of_workspace(Path(root)).walk(root)
-        for _, path in zip(range(_MOST_SEARCHED), names, strict=False):
-            if found := lstat(path):
-                by_inode[found.st_ino, found.st_mtime_ns] = path
-                by_size.setdefault(found.st_size, []).append((path, int(found.st_ctime)))
-
-    def copies(step: Step, version: Version) -> list[str]:
-        return [
-            path
-            for path, changed_at in by_size.get(version.size or -1, ())
-            if changed_at >= int(_seconds(step)) and holds(Path(path), version)
-        ]
-
-    moves = []
-    for uri, step, inode in wanted:
-        assert step.delta.after
-        same = [by_inode[inode]] if inode in by_inode and inode else []
-        paths = same or copies(step, step.delta.after)
-        uris = [name for path in paths if (name := Path(path).as_uri()) not in taken]
-        if len(uris) == 1:
-            moves.append(Moved(uri=uris[0], old_uri=uri))
-            taken.add(uris[0])
-    return moves
+def _unbroken(steps: list[Step]) -> list[Step]:
+    """The last of these, and those before it that lead to it with nobody else's edit between."""
+    start = len(steps) - 1
+    while start and steps[start - 1].delta.after == steps[start].delta.before:
+        start -= 1
+    return steps[start:]

@@ -103,6 +103,11 @@ class Flip:
             return self.step.delta.path
         return file_of(self.chain.place(self.net.renames if self.net else ()))
 
+    def note_absent(self, parts: Iterable[str]) -> None:
+        """What is merely stashed may come back, so only a rewind and a named undo settle it."""
+        if self.hunk or self.mark == "rewound":
+            self.absent.update(parts)
+
     def finish(self, left: Iterable[str] | None = None, made: Iterable[str] = ()) -> None:
         """Note what is done: these parts of hunks, and all the others unless some are `left`."""
         net, parts = self.net, set(made)

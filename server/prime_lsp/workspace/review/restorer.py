@@ -152,7 +152,7 @@ class Restorer:
 
         def create(present: bytes | None) -> bytes:
             if present not in (None, data):
-                raise Refusal(f"there is another file at {target}; move that away first")
+                raise Refusal(f"at {target}, {in_the_way(target)}")
             return data
 
         def remove(present: bytes | None) -> None:

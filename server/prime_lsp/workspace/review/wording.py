@@ -18,6 +18,8 @@ from prime_lsp.workspace.review.plans import Action, Flip, Plan
 _MOST_NAMED = 12
 _MOST_QUOTED_LINES = 40
 _LONGEST_QUOTED_LINE = 300
+_NAME = "\0"
+"""In a reason, it stands for the file's name."""
 _PAST = {"keep": "kept", "undo": "undone", "redo": "redone", "restore": "restored"}
 
 
@@ -59,8 +61,8 @@ def position(present: Sequence[str], line: int) -> tuple[int, int]:
 def edited(flip: Flip, where: str) -> str:
     reason = "those lines have been edited since"
     if flip.is_forward:
-        return reason
-    command = f" (`/undo FILE:{where.partition('-')[0]}`)" * where[0].isdigit()
+        return reason + "; `/redo FILE:LINE` brings back any other hunk" * (flip.mark == "pending")
+    command = f" (`/undo {_NAME}:{where.partition('-')[0]}`)" * where[0].isdigit()
     return f"{reason}; undo that hunk by itself{command} to take the later edit out too"
 
 
@@ -95,7 +97,8 @@ def outcome(plan: Plan, action: Action | Literal["restore"], base: str) -> Revie
             at = (
                 f"{name}:{where}" if where[:1].isdigit() else f"{name}, {where}," if where else name
             )
-            refused.append(f"{at} was not {past}: {reason.replace('FILE:', f'{name}:')}.")
+            verb = past if flip.net else "moved" if flip.is_forward else "moved back"
+            refused.append(f"{at} was not {verb}: {reason.replace(_NAME, name)}.")
     for flip in plan.ambiguous:
         refused.append(f"{short_name(flip.path, base)} was not {past}: {doubted(flip.steps)}.")
     refused = list(dict.fromkeys(refused))

@@ -64,7 +64,7 @@ class ChangesView(View):
             self.ui.roster.learn(await self.ui.client.agents(**below))
         keys, cursor = [block.key for block in self._rows], self.sheet.cursor
         self._rows, self._targets, self._folders, self._stops = [], {}, set(), []
-        self._next, self._count = found.next, sum(session.files for session in found.sessions)
+        self._next, self._count = found.next, found.count
         for session in found.sessions:
             if session.session_id != self._all.session_id or len(found.sessions) > 1:
                 self._rows.append(

@@ -50,7 +50,7 @@ class ChatView(TranscriptView):
         found = await self.ui.client.call(
             PENDING, PendingParams(session_id=session_id, workspace=True)
         )
-        self._to_review = sum(session.files for session in found.sessions)
+        self._to_review = found.count
 
     def is_outdated_by(self, event: Event) -> bool:
         if isinstance(event, ChangedEvent):
