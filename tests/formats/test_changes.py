@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from support.changes import contents, files, full_disk, lay_out, review
+from support.changes import contents, files, full_disk, lay_out, review, sides
 from support.lsp import LspError
 
 EXAMPLES = Path(__file__).parent / "examples" / "changes"
@@ -100,3 +100,11 @@ def test_a_newer_format_is_refused_and_left_untouched(prime):
     assert records.read_text() == newer
     records.write_text(newer.replace('{"version":3}', '{"version":2}'))
     assert files(prime)["new"]["kind"] == "created"
+
+
+def test_the_records_of_nets_moves_and_commits_open(warm):
+    install(warm, "2-nets")
+    lay_out(warm.project, {"renamed.txt": "one\nB\nthree\nD\nfive\n"})
+    assert sides(warm, "renamed.txt") == [(["four"], ["D"])]
+    assert review(warm, "redo")["refused"] == []
+    assert (warm.project / "renamed.txt").read_text() == "one\nB\nthree\nD\nfive\nF, mine\n"

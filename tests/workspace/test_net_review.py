@@ -267,7 +267,9 @@ def test_the_copy_stays_if_the_original_was_not_saved_and_undo_says_so_first(pri
     assert (prime.project / "a.txt").read_text() == LINES
 
 
-def test_a_log_that_grows_for_a_while_takes_two_versions(prime):
+@pytest.mark.parametrize("mode", ["workspace", "full"])
+def test_a_log_that_grows_for_a_while_takes_two_versions(prime, mode):
+    prime.configure(permissions=mode)
     lay_out(prime.project, {"run.log": b"x" * 12 * MEGABYTE})
     prime.cells("!for n in $(seq 40); do echo $n >> run.log; sleep 0.05; done")
     prime.run("shutdown")

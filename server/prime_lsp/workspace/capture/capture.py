@@ -208,11 +208,11 @@ class Capture:
         if self._logs.put(session_id, change):
             self._on_change(session_id)
 
-    async def barrier(self, workspace: Workspace) -> None:
+    async def barrier(self, workspace: Workspace, *, is_interim: bool = False) -> None:
         """Account for every write so far, here and in workspaces that overlap this one."""
         for other in self._workspaces:
             if other.holds(workspace.root) or workspace.holds(other.root):
-                await self._update(other, None)
+                await self._update(other, None, is_interim)
 
     @asynccontextmanager
     async def own_write(self, path: Path, author: Author | None = None) -> AsyncIterator[None]:
@@ -312,11 +312,13 @@ class Capture:
         """Keep up during a long cell, so that it can be reviewed and outlives a crash."""
         if self._cells_in(workspace):
             await self._resumed.wait()
-            await self.barrier(workspace)
+            await self.barrier(workspace, is_interim=True)
             for cell in self._cells_in(workspace):
                 await self._update_editors(cell)
 
-    async def _update(self, workspace: Workspace, only: str | None) -> None:
+    async def _update(
+        self, workspace: Workspace, only: str | None, is_interim: bool = False
+    ) -> None:
         if not workspace.is_surveyed:
             return
 
@@ -330,7 +332,7 @@ class Capture:
                 cells = list(self._cells.values())
                 paths = [p for p in self._saved if workspace.holds(p) and only in (None, p)]
                 saves = {path: self._saved.pop(path) for path in paths}
-                found = await workspace.update(only, read_journals)
+                found = await workspace.update(only, read_journals, is_interim=is_interim)
                 for transition in found:
                     self._account(workspace, transition, saves.pop(transition.path, None))
                 for path, saved in saves.items():

@@ -17,6 +17,7 @@ from prime_lsp.workspace.git import git_dir
 from prime_lsp.workspace.history.store import Store
 from prime_lsp.workspace.ignore import holds_home
 
+_LARGE_BYTES = 2 * 2**20
 _BATCH_SECONDS = 0.05
 _RECONSIDER_SECONDS = 0.1
 _TIMEOUT_SECONDS = 20
@@ -44,6 +45,7 @@ class Workspace:
         self._is_home = holds_home(root)
         self._epoch = secrets.token_hex(4)
         self._updates = 0
+        self._put_off: set[str] = set()
         self._identity = _identity(root)
 
     @property
@@ -101,12 +103,21 @@ class Workspace:
             with anyio.move_on_after(_RECONSIDER_SECONDS):
                 await self._read.wait()
 
-    async def update(self, only: str | None, then: Callable[[], None]) -> list[Transition]:
+    async def update(
+        self, only: str | None, then: Callable[[], None], *, is_interim: bool = False
+    ) -> list[Transition]:
         """Look at what was touched, or at one path. Call with the lock held.
 
-        `then` is run in the same thread, if anything has changed.
+        `then` is run in the same thread, if anything has changed. An interim look leaves large
+        files for the next, or every version of a growing log would be stored.
         """
         touched = {only} if only else self.watcher.take()
+        if is_interim and touched is not None:
+            self._put_off.update(filter(_is_large, touched | self.file_index.unsure))
+            self.file_index.unsure -= self._put_off
+            touched -= self._put_off
+        elif not only:
+            touched, self._put_off = touched if touched is None else touched | self._put_off, set()
         if touched == set() and not self.file_index.unsure:
             return []
 
@@ -147,6 +158,10 @@ class Workspace:
                 f"raise the system's {self.watcher.problem}."
             )
         return gaps
+
+
+def _is_large(path: str) -> bool:
+    return (found := lstat(path)) is not None and found.st_size > _LARGE_BYTES
 
 
 def _identity(folder: Path) -> tuple[int, float | None] | None:
