@@ -54,7 +54,8 @@ def neovim(warm, oldest, on_save):
     with ExitStack() as started:
 
         def start(*arguments, files=None, prime=warm, init="", **options):
-            commit(prime, files or {})
+            if files or not (prime.project / ".git").exists():  # A commit keeps pending work.
+                commit(prime, files or {})
             nvim = Neovim(prime, *arguments, init=f"{on_save}\n{init}", oldest=oldest, **options)
             return started.enter_context(nvim)
 

@@ -130,7 +130,9 @@ def test_hunks_are_reviewed_in_the_diff_editor_and_in_the_diff_of_all_files(wind
     files = window.page.locator(".multiDiffEntry.active .header, .multiDiffEntry .header")
     expect(files.filter(visible=True)).to_contain_text(["list.py", "new.txt", "old.txt"])
     entry = window.page.locator(".multiDiffEntry", has_text="list.py")
-    entry.locator(".codelens-decoration a", has_text="Keep").click()
+    keep = entry.locator(".codelens-decoration a", has_text="Keep")
+    expect(keep).to_have_count(1)
+    keep.click()
     expect(window.row("Changes", "list.py")).to_have_count(0)
 
 

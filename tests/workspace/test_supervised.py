@@ -252,7 +252,11 @@ COMMANDS = (
     *("rm -f {a}", "rm -rf {d}", "echo {n} > {a}", "echo {n} >> {a}", "cp {a} {b}", "mv {a} {b}"),
     *("sed -i s/$/{n}/ {a}", "truncate -s 2 {a}", "chmod +x {a}", "ln -sf {n} {a}", "mv {d} {e}"),
     *("cp -r {d} {e}", "git clean -fdxq -e mine -e shared", "git checkout -q -- one two"),
-    *("mkdir -p {d} && echo {n} > {d}/new", "find {d} -type f -delete", "(sleep 0.01; : > {a}) &"),
+    *(
+        "mkdir -p {d} && echo {n} > {d}/new",
+        "find {d} -type f -delete",
+        "(sleep 0.01; echo {n} > late) &",
+    ),
     *("mv -T {d} {e} && ln -s {e} {d}", "ln -f {a} {b}", "chmod 700 {d}"),
 )
 
@@ -263,7 +267,10 @@ def test_undo_restores_the_agents_bytes_exactly_and_never_touches_the_users(warm
     rng, folders = random.Random(seed), ["one", "two", "ignored", "fresh"]
     names = [f"{folder}/{name}" for folder in folders[:3] for name in ("a", "b.db", "c")]
     shared = "".join(f"line {number}\n" for number in range(40))
-    commit(warm, {".gitignore": "ignored\n*.db\n", "one/a": "", "two/a": "", "shared": shared})
+    commit(
+        warm,
+        {".gitignore": "ignored\n*.db\n", "one/a": "", "two/a": "", "late": "", "shared": shared},
+    )
     lay_out(warm.project, {n: rng.randbytes(rng.choice([9, 99_000])).hex() for n in names})
     lay_out(warm.project, {"mine/0": "0"})
     only_files = lambda: {n: v for n, v in contents(warm.project).items() if v[1] is not None}  # noqa: E731

@@ -38,7 +38,8 @@ def on_permissions(spec: KernelSpec, output: str) -> str:
         return ""
     if policy.is_supervised(spec) and spec.permissions != "plan":
         elsewhere = output.replace(str(policy.workspace(spec)), "")
-        if not any(str(top) in elsewhere for top in (places.home(spec.env), spec.paths.state_dir)):
+        tops = (places.home(spec.env), spec.paths.state_dir.parent)
+        if not any(f"{top}/" in elsewhere for top in tops):
             return ""
         return (
             "[If the sandbox refused this: prime-lsp's own state is closed to cells. grep, tar and "

@@ -182,7 +182,7 @@ class Flipper:
         assert net.hunks
         present, name = lines_of(path.name, data), path.name
         if data is None and net.after and net.before:
-            raise Refusal("it has been deleted since")
+            raise Refusal("it has been deleted since; put it back, or keep the change to drop it")
         if present is None:
             raise Refusal(CHANGED)
         located = net.hunks.locate(present)

@@ -107,10 +107,13 @@ end
 
 ---@async
 function M.refresh()
-  in_turn(function()
+  local ok, problem = in_turn(async.try, function()
     stale = nil
     update()
   end)
+  if not ok then
+    async.fail(problem)
+  end
 end
 
 ---List a folder's files, or the next page, from now on.
@@ -124,7 +127,7 @@ end
 local update_soon = async.coalesce(80, function()
   -- Nobody asked, so a failure is not shown. The next review command will meet it.
   if server.client() then
-    async.try(in_turn, update)
+    in_turn(async.try, update)
   end
 end)
 
