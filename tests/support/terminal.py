@@ -88,7 +88,8 @@ class Terminal:
                     with suppress(psutil.NoSuchProcess):
                         job.terminate()
                     wait_for(lambda job=job: not is_alive(job.pid), f"{job} to end")
-                pane.send_signal(signal.SIGHUP)
+                # bash can miss a SIGHUP that arrives while it draws its prompt.
+                pane.send_signal(signal.SIGKILL if self._has_shell else signal.SIGHUP)
         wait_for(lambda: self._show("pane_dead") == "1", "the terminal's program to end")
 
     def _show(self, variable):
