@@ -337,6 +337,27 @@ export interface Commands {
     params: LineParams;
     result: Done;
   };
+  /**
+   * List the jobs, show one's output, or stop it.
+   */
+  "prime.jobs": {
+    params: LineParams;
+    result: Jobs;
+  };
+  /**
+   * Get the end of a job's output.
+   */
+  "prime.jobs.output": {
+    params: JobParams;
+    result: JobOutput;
+  };
+  /**
+   * Stop a job and all its processes.
+   */
+  "prime.jobs.stop": {
+    params: JobParams;
+    result: Done;
+  };
 }
 export interface ChatParams {
   model?: string | null;
@@ -370,6 +391,14 @@ export interface ChatParams {
    * False when nobody can answer a request for approval.
    */
   interactive?: boolean;
+  /**
+   * The interpreter that is chosen in the editor. Empty: none. Absent: as before.
+   */
+  python?: string | null;
+  /**
+   * Stop the jobs that this run starts when it ends, as `-p` does.
+   */
+  endJobs?: boolean;
   /**
    * A prompt that is sent again with the same id is delivered once.
    */
@@ -604,6 +633,10 @@ export interface Entry {
   status: "running" | "ok" | "error" | "timeout" | "interrupted" | "refused";
   images: Image[];
   /**
+   * The absolute path of a file for each of a cell's images, where they were stored.
+   */
+  imagePaths: string[];
+  /**
    * What came with a prompt, a short label each.
    */
   attachments: string[];
@@ -678,7 +711,7 @@ export interface AgentInfo {
   queue: QueuedPrompt[];
   approval: Approval | null;
   /**
-   * A line for each standing job: a goal, a heartbeat, an autonomous run.
+   * A line for each goal, heartbeat, autonomous run and running job.
    */
   status: string[];
   /**
@@ -1216,6 +1249,42 @@ export interface TrustParams {
 export interface LineParams {
   sessionId: string;
   line?: string;
+}
+export interface Jobs {
+  reply: string | null;
+  jobs: JobInfo[];
+}
+export interface JobInfo {
+  id: string;
+  /**
+   * The agent that started it.
+   */
+  sessionId: string;
+  name: string;
+  /**
+   * Never trusted.
+   */
+  command: string;
+  /**
+   * `lost`: it ended with its session's worker, in a crash, an upgrade or a shutdown.
+   */
+  state: "running" | "exited" | "stopped" | "lost";
+  /**
+   * Set once it has exited. Negative for a signal.
+   */
+  exitCode: number | null;
+  startedAt: string;
+}
+export interface JobParams {
+  sessionId: string;
+  job: string;
+}
+export interface JobOutput {
+  job: JobInfo;
+  /**
+   * The end of its output, as plain text. Never trusted.
+   */
+  text: string;
 }
 export interface EditorRequests {
   /**

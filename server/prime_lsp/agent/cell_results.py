@@ -29,6 +29,8 @@ class Cell:
     """Lines that the model is shown after the output."""
     files: list[str] = field(default_factory=list)
     """Absolute paths of the files that it changed."""
+    pictures: list[str] | None = None
+    """Absolute paths of the copies of its images."""
 
     @property
     def code(self) -> str:
@@ -41,7 +43,9 @@ def result_entry(cell: Cell, status: CellStatus, text: str) -> MessageEntry:
         tool_name=cell.call.name,
         content=[Text(text=text), *(cell.outcome.images if cell.outcome else [])],
         is_error=status != "ok",
-        details=CellDetails(status=status, duration_ms=cell.duration_ms, files=cell.files),
+        details=CellDetails(
+            status=status, duration_ms=cell.duration_ms, files=cell.files, pictures=cell.pictures
+        ),
     )
     return MessageEntry(id=cell.entry_id, message=result)
 

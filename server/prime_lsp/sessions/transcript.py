@@ -115,6 +115,7 @@ def _cell(result: ToolResultMessage, call: ToolCall | None) -> dict[str, Any]:
         "images": [block for block in result.content if isinstance(block, Image)],
         "status": cast(CellStatus, status or ("error" if result.is_error else "ok")),
         "files": details.files,
+        "image_paths": details.pictures or [],
         "duration_ms": details.duration_ms,
     }
 

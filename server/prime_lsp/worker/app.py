@@ -32,6 +32,7 @@ from prime_lsp.features.learning.refiner import Refiner
 from prime_lsp.features.llm import PlainCalls
 from prime_lsp.features.mcp.calls import Mcp
 from prime_lsp.features.mcp.servers import Servers
+from prime_lsp.features.pictures import Pictures
 from prime_lsp.features.prompts import Prompts
 from prime_lsp.features.subagents.messaging import Exchanges, Messaging
 from prime_lsp.features.subagents.reports import Reports
@@ -91,6 +92,7 @@ def _equip(
     files = FileAccess(agent, family, access, changes)
     language = EditorLanguage(agent, family, files)
     attachments = Attachments(agent, family, files)
+    pictures = Pictures(agent, family)
     collector = Collector(agent, family)
     compactor = Compactor(agent, family, collector)
     branches = Branches(agent, family, changes, compactor)
@@ -169,6 +171,7 @@ def _equip(
         changes.after_cell,  # First, so that capture covers the cell and no more.
         files.restore_secrets,  # In the files that `changes` has found.
         access.after_cell,
+        pictures.after_cell,
         refiner.after_cell,
         harness.after_cell,
         files.after_cell,  # Last, when buffers have caught up with what the cell wrote.

@@ -100,6 +100,7 @@
 ---@field code? string
 ---@field status? "running"|"ok"|"error"|"timeout"|"interrupted"|"refused"
 ---@field images? prime.Image[]
+---@field imagePaths? string[]
 ---@field attachments? string[]
 ---@field files? string[]
 ---@field durationMs? integer

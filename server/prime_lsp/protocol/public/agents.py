@@ -120,7 +120,7 @@ class AgentInfo(Model):
     """The user's messages that the model has not yet been given."""
     approval: Approval | None = None
     status: list[str] = Field(default_factory=list)
-    """A line for each standing job: a goal, a heartbeat, an autonomous run."""
+    """A line for each goal, heartbeat, autonomous run and running job."""
     wake_at: str | None = None
     """When the daemon must load it, if it is inactive by then."""
 

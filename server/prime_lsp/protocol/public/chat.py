@@ -48,6 +48,10 @@ class ChatParams(NewParams):
     goal: GoalOptions | None = None
     interactive: bool = True
     """False when nobody can answer a request for approval."""
+    python: str | None = Field(default=None, pattern=r"^(/[^\x00]*)?$")
+    """The interpreter that is chosen in the editor. Empty: none. Absent: as before."""
+    end_jobs: bool = False
+    """Stop the jobs that this run starts when it ends, as `-p` does."""
     message_id: str | None = Field(default=None, pattern=r"^[A-Za-z0-9_-]{8,64}$")
     """A prompt that is sent again with the same id is delivered once."""
 

@@ -36,6 +36,8 @@ class Entry(Model):
     status: CellStatus = "ok"
     """`running` until it is in the log. Notices and replies use `error` and `interrupted` too."""
     images: list[Image] = Field(default_factory=list)
+    image_paths: list[str] = Field(default_factory=list)
+    """The absolute path of a file for each of a cell's images, where they were stored."""
     attachments: list[str] = Field(default_factory=list)
     """What came with a prompt, a short label each."""
     files: list[str] = Field(default_factory=list)

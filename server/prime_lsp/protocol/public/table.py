@@ -11,6 +11,7 @@ from prime_lsp.protocol.public import (
     editor,
     events,
     harness,
+    jobs,
     models,
     permissions,
     tree,
@@ -23,7 +24,9 @@ def _declared(*areas: ModuleType) -> dict[str, Command[Any, Any]]:
     return {member.name: member for member in members if isinstance(member, Command)}
 
 
-COMMANDS = _declared(chat, events, agents, tree, changes, harness, models, permissions, unattended)
+COMMANDS = _declared(
+    chat, events, agents, tree, changes, harness, models, permissions, unattended, jobs
+)
 """What a client can ask of the server."""
 
 EDITOR_REQUESTS = _declared(editor)

@@ -108,6 +108,8 @@ class CellDetails(Stored):
     duration_ms: int | None = None
     files: list[str] = Field(default_factory=list)
     """Absolute paths of the files that the cell changed."""
+    pictures: list[str] | None = None
+    """Absolute paths of the copies of its images."""
 
 
 class ToolResultMessage(Stored):
