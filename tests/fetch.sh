@@ -24,6 +24,8 @@ fetch_programs() {
   from_conda nvim nvim stylua helix
   from_conda nvim-oldest nvim=0.11.3
   from_conda code-server code-server
+  for version in 3.10 3.11 3.12; do from_conda "pythons/$version" "python=$version"; done
+  from_conda pythons/newest python
   # Apart, because Ollama crashes on llama.cpp's copy of ggml.
   from_conda llama 'llama.cpp=*=cpu*'
   from_conda ollama 'ollama=*=cpu*'
@@ -35,6 +37,10 @@ fetch_programs() {
   if [ ! -x "$cache/tools/bin/jupyter-execute" ]; then
     uv venv --quiet --clear "$cache/tools"
     uv pip install --quiet --python "$cache/tools" ipykernel nbclient pre-commit
+  fi
+  if [ ! -x "$cache/poetry/bin/poetry" ]; then
+    uv venv --quiet --clear "$cache/poetry"
+    uv pip install --quiet --python "$cache/poetry" poetry
   fi
   [ -x "$cache/pnpm/bin/pnpm" ] || npm install --silent --global --prefix "$cache/pnpm" pnpm@10
   if [ ! clients/vscode/node_modules/.package-lock.json -nt clients/vscode/package-lock.json ]; then

@@ -8,6 +8,7 @@ A request that breaks a provider's rule gets HTTP 400, and fails the test when t
 
 import itertools
 import json
+import re
 import socket
 import ssl
 import threading
@@ -35,6 +36,8 @@ __all__ = [
     "cells",
     "overflow",
 ]
+
+_SITUATION = re.compile(r"\[(Where you are|What has changed around you)\]\n")
 
 
 class Request:
@@ -67,8 +70,16 @@ class Request:
 
     @cached_property
     def messages(self):
-        """As they are on the wire, without the system prompt."""
-        return [m for m in self._everything if m.get("role") != "system"]
+        """As they are on the wire, without the system prompt and `situations`."""
+        spoken = (m for m in self._everything if m.get("role") != "system")
+        return list(filter(None, map(_without_situation, spoken)))
+
+    @cached_property
+    def situations(self):
+        """What the model is told of where it is, block by block."""
+        contents = [m.get("content") for m in self._everything]
+        parts = (part for c in contents for part in (c if isinstance(c, list) else [c]))
+        return list(filter(_SITUATION.match, map(text_in, parts)))
 
     @cached_property
     def text(self):
@@ -81,6 +92,14 @@ class Request:
     @property
     def last(self):
         return text_in(self.messages[-1:])
+
+
+def _without_situation(message):
+    content = message.get("content")
+    if isinstance(content, list) and content:
+        rest = [part for part in content if not _SITUATION.match(text_in(part))]
+        return rest and message | {"content": rest}
+    return None if _SITUATION.match(text_in(content)) else message
 
 
 def text_in(value):

@@ -84,10 +84,10 @@ class Agent:
         self.cell: Cell | None = None
         """The one that is running."""
         self.used_at = time.monotonic()
-        self.jobs = 0
-        """Running commands and background jobs. They keep the agent loaded."""
+        self.holds = 0
+        """Running commands and background tasks. They keep the agent loaded."""
         self.waiters = 0
-        """How many of the jobs only wait for other jobs."""
+        """How many of the holds only wait for the others."""
         self.closed = False
         self._scopes: set[anyio.CancelScope] = set()
 
@@ -107,9 +107,12 @@ class Agent:
         self.commands[command.name] = (command, handler)
 
     def tell(self, origin: str, title: str, text: str, **options: Any) -> None:
-        """Post a message that is not the user's. `options` are further fields of `Queued`."""
-        content = [Text(text=f"[{title}]\n{text}")]
-        self.turn.post(Queued(origin=origin, content=[*content], **options))
+        self.turn.post(self.message(origin, title, text, **options))
+
+    @staticmethod
+    def message(origin: str, title: str, text: str, **options: Any) -> Queued:
+        """One that is not the user's. `options` are further fields of `Queued`."""
+        return Queued(origin=origin, content=[Text(text=f"[{title}]\n{text}")], **options)
 
     def notify(self, text: str, *, is_error: bool = False) -> None:
         """Show the user something that the model does not see."""
@@ -122,7 +125,7 @@ class Agent:
         """
         scope = anyio.CancelScope()
         self._scopes.add(scope)
-        self.jobs += not timer
+        self.holds += not timer
 
         async def run() -> None:
             try:
@@ -132,7 +135,7 @@ class Agent:
                 logger.exception("Background work of session %s failed", self.id)
             finally:
                 self._scopes.discard(scope)
-                self.jobs -= not timer
+                self.holds -= not timer
                 self.shared.changed()
 
         self.shared.tasks.start_soon(run)
@@ -173,6 +176,12 @@ class Agent:
         for add in self.hooks.describe:
             add(info)
         return info
+
+    async def flush(self) -> None:
+        """Return once the supervisors of its kernel and jobs have published every change."""
+        await self.kernel.flush()
+        for flush in self.hooks.flush:
+            await flush()
 
     async def close(self) -> None:
         """Its turn must have ended."""

@@ -55,6 +55,7 @@ async def _run(agent: Agent, cell: Cell) -> None:
                 stop=agent.turn.stop,
                 on_output=lambda text: agent.feed.stream("text", text),
                 entry_id=cell.entry_id,
+                may_detach=True,
             )
         cell.duration_ms = round((time.monotonic() - started) * 1000)
     finally:

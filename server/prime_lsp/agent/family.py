@@ -2,7 +2,7 @@
 
 import time
 from collections import defaultdict
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import asynccontextmanager
 
 import anyio
@@ -28,6 +28,10 @@ class Family:
         self.shared = shared
         self.root_id = shared.root_id
         self.loaded: dict[str, Agent] = {}
+        self.with_jobs: set[str] = set()
+        """The agents, loaded or not, that have jobs running. The worker stays for them."""
+        self.on_stop: list[Callable[[list[str], bool], Awaitable[None]]] = []
+        """Given the agents that are being stopped, and whether their turns will go on later."""
         self._equip = equip
         self._unloaded = {member.session_id: member for member in members}
         self._chosen_modes: dict[str, Permissions | None] = {}
@@ -131,11 +135,11 @@ class Family:
     async def using(self, session_id: str) -> AsyncIterator[Agent]:
         """Load the agent, and keep it loaded meanwhile."""
         agent = await self.load(session_id)
-        agent.jobs += 1
+        agent.holds += 1
         try:
             yield agent
         finally:
-            agent.jobs -= 1
+            agent.holds -= 1
             agent.used_at = time.monotonic()
             self.shared.changed()
 
@@ -170,6 +174,10 @@ class Family:
 
     async def stop(self, session_id: str, ending: TurnEnded | None = ABORTED) -> None:
         """Abort that agent and its descendants, and unload them."""
+        if self.with_jobs:
+            await self.abort(session_id, ending)
+            for stop in self.on_stop:
+                await stop(self.subtree(session_id), ending is None)
         while session_id in self.loaded or any(m in self.loaded for m in self.subtree(session_id)):
             await self.abort(session_id, ending)
             async with anyio.create_task_group() as unloading:
@@ -195,7 +203,8 @@ class Family:
 
         def is_needed() -> bool:
             oversees = agent.turn.waiting and any(ask() for ask in agent.hooks.limits_descendants)
-            return bool(agent.turn.running or agent.jobs or oversees)
+            is_held = agent.holds or any(ask() for ask in agent.hooks.stays_loaded)
+            return bool(agent.turn.running or is_held or oversees)
 
         agent.log.observers.append(mark_use)
         while not agent.closed:

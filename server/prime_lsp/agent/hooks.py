@@ -37,6 +37,8 @@ class Hooks:
         """The user has sent a prompt. Add to it or refuse it with an error. Change nothing else."""
         self.accept_prompt: list[Callable[[PromptDraft], Awaitable[None]]] = []
         """The prompt has passed every check, and is about to enter the inbox."""
+        self.before_turn: list[Callable[[], Awaitable[None]]] = []
+        """A prompt or a parent's task is about to start a turn. A message now comes before it."""
         self.at_boundary: list[Callable[[], Awaitable[None]]] = []
         """The inbox has been delivered, and the model is about to be called."""
         self.before_request: list[Callable[[], None]] = []
@@ -51,6 +53,12 @@ class Hooks:
         """An error refuses the cell, and is what the model is told."""
         self.after_cell: list[Callable[[Cell], Awaitable[None]]] = []
         """Called if every `before_cell` returned, and never cancelled. An error becomes a note."""
+        self.flush: list[Callable[[], Awaitable[None]]] = []
+        """Have processes outside the kernel publish their changes to files."""
+        self.mode_changed: list[Callable[[], Awaitable[None]]] = []
+        """The user has chosen a permission mode for this agent."""
+        self.stays_loaded: list[Callable[[], bool]] = []
+        """Whether the agent must not be unloaded, although it is idle."""
         self.before_stop: list[Callable[[], Awaitable[None]]] = []
         """The agent would stop, and no descendant runs. A message makes it go on instead."""
         self.aborted: list[Callable[[], None]] = []

@@ -10,6 +10,7 @@ from prime_lsp.kernel.spec import KernelSpec
 from prime_lsp.protocol.base import Permissions
 from prime_lsp.protocol.stored.log import Record
 from prime_lsp.sessions.log import SessionLog
+from prime_lsp.settings.paths import project_root
 from prime_lsp.supervision import seccomp
 from prime_lsp.supervision.access import Grant
 
@@ -20,6 +21,11 @@ class ModeChosen(Record):
     custom_type = "prime.permissions"
     permissions: Permissions | None
     """Null: the config's."""
+
+
+class PythonChosen(Record):
+    custom_type = "prime.editor_python"
+    path: str
 
 
 def narrowest(*modes: Permissions | None) -> Permissions:
@@ -49,6 +55,7 @@ class Rights:
         self._shared = shared
         self._relations = relations
         self.chosen = chosen_in(log)
+        self.editor_python = (log.last(PythonChosen) or PythonChosen(path="")).path
         self.brief: dict[Grant, Literal["cell", "turn"]] = {}
         """What the user has allowed this agent until the end of one of those."""
 
@@ -63,8 +70,14 @@ class Rights:
             self.chosen = mode
             self._feed.changed_now()
 
+    def choose_python(self, path: str) -> None:
+        if path != self.editor_python:
+            self._log.record(PythonChosen(path=path))
+            self.editor_python = path
+
     def kernel_spec(self) -> KernelSpec:
         shared, header = self._shared, self._log.header
+        is_isolated = header.parent_id and shared.paths.worktree_owner(Path(header.cwd))
         return KernelSpec(
             session_id=header.id,
             cwd=Path(header.cwd),
@@ -77,4 +90,6 @@ class Rights:
             # A supervisor applies a brief grant. Without one, only a new sandbox can.
             grants=shared.grants.union(self.brief) if seccomp.problem() else shared.grants,
             records_changes=True,
+            editor_python=self.editor_python,
+            origin=project_root(shared.root_cwd.resolve()) if is_isolated else None,
         )

@@ -80,7 +80,7 @@ class Shared:
             asyncio.get_running_loop().call_soon(self._check_conditions)
 
     async def until(self, condition: Callable[[], object]) -> None:
-        """`condition` is tried when a turn or a job ends, an inbox changes, or an agent unloads."""
+        """`condition` is tried when a turn or hold ends, an inbox changes, or an agent unloads."""
         while not condition():
             met = anyio.Event()
             self._awaited[met] = condition

@@ -34,6 +34,7 @@ from prime_lsp.protocol.public import (
     chat,
     events,
     harness,
+    jobs,
     models,
     permissions,
     tree,
@@ -157,6 +158,10 @@ def _build(
     in_worker(unattended.HEARTBEAT)
     in_worker(unattended.AUTONOMOUS)
 
+    in_worker(jobs.JOBS)
+    in_worker(jobs.JOB_OUTPUT)
+    in_worker(jobs.STOP_JOB)
+
     # The rest are internal. From every client:
     in_daemon(daemon.RESUBSCRIBE, sessions.resubscribe)
 
@@ -185,6 +190,7 @@ def _build(
     in_daemon(buffers.WRITE_FILE, editing.write)
     in_daemon(buffers.EDIT_FILE, editing.edit)
     in_daemon(buffers.APPLY_PLAN, editing.apply_plan)
+    in_daemon(buffers.FIND_EDITOR, editing.find_editor)
     in_daemon(buffers.ASK, questions.ask)
     in_daemon(buffers.PLAN_RENAME, questions.plan_rename)
     in_daemon(buffers.NEW_ERRORS, questions.new_errors)

@@ -164,6 +164,7 @@ class SessionIndex:
             info = AgentInfo.model_validate_json(row)
             if info.state == "idle":
                 info.state, info.approval = "inactive", None
+            info.status = info.status_without_jobs()
             self._remember(info)
         parents_first = self.children(None)
         for info in parents_first:

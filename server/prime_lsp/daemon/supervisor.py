@@ -206,10 +206,11 @@ class Supervisor:
         for info in running:
             self._subscriptions.publish(ResetEvent(session_id=info.session_id))
         for info in members:
-            if info.state == "idle" or (info.state == "running" and not keep_running):
+            goes_on = info.state == "running" and keep_running
+            if (info.state != "inactive" or info.has_jobs) and not goes_on:
                 (self._paths.open_turns / info.session_id).unlink(missing_ok=True)
                 update = {"state": "inactive", "activity": None, "approval": None}
-                agent = info.model_copy(update=update)
+                agent = info.model_copy(update=update | {"status": info.status_without_jobs()})
                 self._subscriptions.publish(AgentEvent(session_id=info.session_id, agent=agent))
         return bool(running)
 

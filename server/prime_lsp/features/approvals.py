@@ -38,9 +38,14 @@ class Approvals(Feature):
     def describe(self, info: AgentInfo) -> None:
         info.approval = self._asked
 
+    def is_asking(self) -> bool:
+        return self._asked is not None
+
     async def accept_prompt(self, prompt: PromptDraft) -> None:
         if prompt.params.permissions:
             self.choose(prompt.params.permissions)
+        if prompt.params.python is not None:
+            self.agent.rights.choose_python(prompt.params.python)
         self.set_attended(prompt.params.interactive)
         if not self.agent.turn.running:
             await _follow_mode(self.agent)
@@ -81,6 +86,8 @@ class Approvals(Feature):
             agent.feed.changed_now()
             # An idle kernel's background work must not go on with the old rights.
             agent.spawn(partial(_follow_mode, agent))
+        for follow in self.agent.hooks.mode_changed:
+            self.agent.spawn(follow)
         family.shared.changed()
 
     def set_attended(self, attended: bool) -> None:

@@ -79,7 +79,7 @@ class ChangesFeature(Feature):
 
     async def after_cell(self, cell: Cell) -> None:
         agent = self.agent
-        await agent.kernel.flush()
+        await agent.flush()
         has_news, self._has_news = self._has_news, False
         if self._cell:
             params = EndParams(**dict(self._cell), reported_until=self._reported_until())
@@ -113,7 +113,7 @@ class ChangesFeature(Feature):
 
     async def before_write(self) -> None:
         """The daemon is about to write for the agent, and must have the earlier changes first."""
-        await self.agent.kernel.flush()
+        await self.agent.flush()
         self._has_news = True
 
     async def reminder(self) -> str:
@@ -129,7 +129,7 @@ class ChangesFeature(Feature):
 
     async def token(self) -> str:
         """Differs from an earlier one if any file of the workspace may have changed since."""
-        await self.agent.kernel.flush()
+        await self.agent.flush()
         params = TokenParams(**dict(self._workspace()), is_watched=self._is_watched)
         return (await self.agent.shared.workspace.call(TOKEN, params)).token
 
@@ -138,7 +138,7 @@ class ChangesFeature(Feature):
 
         None is the start of the session.
         """
-        await self.agent.kernel.flush()
+        await self.agent.flush()
         moment = self.agent.log.by_id[to_entry].timestamp if to_entry else ""
         params = SinceParams(session_id=self.agent.id, moment=moment)
         return await self.agent.shared.workspace.call(REWIND, params)

@@ -8,6 +8,7 @@ from prime_lsp.agent.hooks import PromptDraft
 from prime_lsp.features.access.requests import AccessRequests
 from prime_lsp.features.approvals import Approvals, is_attended
 from prime_lsp.features.base import Feature
+from prime_lsp.features.jobs.jobs import JobsFeature
 from prime_lsp.protocol.base import Done, Nothing, SessionParams
 from prime_lsp.protocol.errors import PrimeError
 from prime_lsp.protocol.internal.daemon import ChooseParams
@@ -23,10 +24,16 @@ from prime_lsp.sessions.transcript import headline
 
 class Controls(Feature):
     def __init__(
-        self, agent: Agent, family: Family, approvals: Approvals, access: AccessRequests
+        self,
+        agent: Agent,
+        family: Family,
+        approvals: Approvals,
+        access: AccessRequests,
+        jobs: JobsFeature,
     ) -> None:
         super().__init__(agent, family)
         self._access = access
+        self._jobs = jobs
         self._approvals = approvals
 
     async def check_prompt(self, prompt: PromptDraft) -> None:
@@ -63,6 +70,8 @@ class Controls(Feature):
             approvals.choose(params.permissions)
         if params.interactive is not None:
             approvals.set_attended(params.interactive)
+        if params.end_jobs is not None:
+            self._jobs.set_scope(params.end_jobs)
         await self._access.choose(params)
         agent.feed.changed_now()
         return before

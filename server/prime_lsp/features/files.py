@@ -53,10 +53,11 @@ class FileAccess(Feature):
         self._access = access
         self._changes = changes
 
-    async def read(self, path: str) -> str:
+    async def read(self, path: str, renews: bool) -> str:
+        """Only a read of the whole file `renews` what `write` may replace."""
         real = await self.readable(path)
-        await self.agent.kernel.flush()
-        params = ReadParams(session_id=self.agent.id, path=real, renews=True)
+        await self.agent.flush()
+        params = ReadParams(session_id=self.agent.id, path=real, renews=renews)
         file = await self.agent.shared.workspace.call(READ_FILE, params)
         if not file.is_utf8:
             self._not_utf8 += (params.path,)
@@ -73,10 +74,10 @@ class FileAccess(Feature):
         params = WriteParams(path=real, text=text, **self._author())
         await self.agent.shared.workspace.call(WRITE_FILE, params)
 
-    async def edit(self, path: str, old: str, new: str) -> None:
+    async def edit(self, path: str, old: str, new: str, every_match: bool = False) -> None:
         real = await self._writable(path)
         self._keep_secrets(real, old, new)
-        params = EditParams(path=real, old=old, new=new, **self._author())
+        params = EditParams(path=real, old=old, new=new, every_match=every_match, **self._author())
         try:
             await self.agent.shared.workspace.call(EDIT_FILE, params)
         except PrimeError as error:

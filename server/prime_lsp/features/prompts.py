@@ -53,14 +53,16 @@ class Prompts(Feature):
         for accept in agent.hooks.accept_prompt:
             await accept(prompt)
         content = list(filter(_says_something, prompt.content))
+        if agent.parent_id is None:
+            agent.kernel.warm()
+        for prepare in agent.hooks.before_turn if content and not agent.turn.running else ():
+            await prepare()
         if not agent.turn.running:
             agent.log.record(RunStarted(at=timestamp(), usage=self.family.usage(agent.id)))
         if content:
             agent.turn.post(Queued(id=message_id, content=content, mode=params.mode))
         elif not agent.turn.running:
             agent.turn.start()
-        if agent.parent_id is None:
-            agent.kernel.warm()
 
     async def unqueue(self, params: UnqueueParams) -> ChatResult:
         message = self.agent.inbox.withdraw(params.id)
@@ -101,7 +103,7 @@ class Prompts(Feature):
     def _is_settled(self) -> bool:
         family = self.family
         agents = filter(None, map(family.loaded.get, family.subtree(self.agent.id)))
-        return not any(agent.turn.running or agent.jobs > agent.waiters for agent in agents)
+        return not any(agent.turn.running or agent.holds > agent.waiters for agent in agents)
 
 
 def _says_something(block: Block) -> bool:

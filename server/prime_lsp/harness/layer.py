@@ -85,5 +85,5 @@ def _name(entry: HarnessEntry) -> str:
     if entry.title.replace("-", "_") != entry.id:
         name += f" {entry.title}"
     if (entry.reference or {}).get("import") or entry.module():
-        name += f" (`import {entry.import_name}`)"
+        name += f" (the module `{entry.import_name}`, already imported)"
     return name

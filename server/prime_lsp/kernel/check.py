@@ -1,10 +1,11 @@
 """One cell in a scratch kernel, for `doctor`: `python -m prime_lsp.kernel.check CONFIG STATE`.
 
-It prints a `Check`. It is a process of its own so that the daemon never loads jupyter_client.
+Its input is the directory, `kernel.python` and the variables, as JSON. It prints a `Check`. It is a
+process of its own so that the daemon never loads jupyter_client.
 """
 
+import json
 import os
-import platform
 import shutil
 import sys
 from pathlib import Path
@@ -14,15 +15,18 @@ import anyio
 
 from prime_lsp.kernel.guard import Guard
 from prime_lsp.kernel.kernel import Kernel
+from prime_lsp.kernel.python.finding import find_python
 from prime_lsp.kernel.sandbox.policy import sandbox_problem
 from prime_lsp.kernel.spec import KernelSpec
 from prime_lsp.protocol.internal.daemon import Check
-from prime_lsp.settings.config import Config
+from prime_lsp.settings.config import Config, KernelSettings
 from prime_lsp.settings.paths import Paths
 from prime_lsp.supervision import seccomp
 
 _CELL = """
+import platform
 from prime_lsp.runtime.bridge import call
+print(platform.python_version())
 try:
     open(await call("token_file")).close()
     print("open")
@@ -31,13 +35,17 @@ except PermissionError:
 """
 
 
-async def check(paths: Paths) -> Check:
+async def check(paths: Paths, cwd: str, python: str | None, env: dict[str, str]) -> Check:
     async def host(name: str, arguments: dict[str, Any]) -> str:
         return str(paths.token_file)
 
     problem = sandbox_problem()
     name = f"doctor-{os.getpid()}"
-    spec = KernelSpec(name, Path("/"), os.environ, "ask" if problem else "plan", Config(), paths)
+    spec = KernelSpec(
+        name, Path(cwd), env, "plan", Config(kernel=KernelSettings(python=python)), paths
+    )
+    if problem:  # A project's Python must not run unconfined.
+        spec = KernelSpec(name, Path("/"), os.environ, "ask", Config(), paths)
     async with anyio.create_task_group() as tasks:
         kernel = Kernel(spec, host, Guard(), tasks)
         try:
@@ -48,10 +56,15 @@ async def check(paths: Paths) -> Check:
     if ran.status != "ok":
         cause = ran.text.rpartition("\n")[2].strip("[]")
         return Check(ok=False, detail=f"{cause} If that lasts, install prime-lsp again.")
-    works = f"Cells run on Python {platform.python_version()}"
+    if kernel.python_problem:
+        return Check(ok=False, detail=kernel.python_problem[1])
+    *_, version, confinement = ran.text.split()
+    works = f"Cells run on Python {version}"
+    if found := find_python(spec):
+        works += f" ({found.path})"
     if problem:
         return Check(ok=True, detail=f"{works}. {problem} So each cell needs your approval.")
-    if ran.text != "confined":
+    if confinement != "confined":
         return Check(ok=False, detail=f"{works}, but the sandbox does not hold; use `ask` mode.")
     return Check(ok=True, detail=f"{works}, in the sandbox. {_in_force()}")
 
@@ -76,4 +89,5 @@ def _ignore(text: str) -> None:
 
 
 if __name__ == "__main__":
-    print(anyio.run(check, Paths(*map(Path, sys.argv[1:]))).model_dump_json())
+    _paths = Paths(*map(Path, sys.argv[1:]))
+    print(anyio.run(check, _paths, *json.load(sys.stdin)).model_dump_json())

@@ -1,7 +1,8 @@
 """What a kernel needs from its agent: decisions on access, and the secrets to redact."""
 
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from prime_lsp.settings.secrets import Secrets
@@ -23,23 +24,42 @@ class Guard:
     on_changes: Callable[[], None] = lambda: None
     """The kernel's supervisor has left new records for the daemon."""
     refusals: int = 0
-    _asking: int = 0
+    _waits: set[object] = field(default_factory=set)
+    _for_others: set[object] = field(default_factory=set)
+    """Those of `_waits` that are not for the user."""
     _since: float = 0
     _waited: float = 0
 
     async def permit(self, need: Need, program: str) -> Grant | None:
         """What allows it, after asking the user if need be."""
-        self._waited, self._since = self.waited, time.monotonic()
-        self._asking += 1
-        try:
+        with self.waiting(for_user=True):
             grant = await self.ask(need, program)
-        finally:
-            self._waited, self._since = self.waited, time.monotonic()
-            self._asking -= 1
         self.refusals += grant is None
         return grant
 
+    @contextmanager
+    def waiting(self, for_user: bool = False) -> Iterator[None]:
+        """No time limit counts the time in this block."""
+        wait = {object()}
+        self._settle()
+        self._waits |= wait
+        self._for_others |= set() if for_user else wait
+        try:
+            yield
+        finally:
+            self._settle()
+            self._waits -= wait
+            self._for_others -= wait
+
+    def begin_cell(self) -> None:
+        """An earlier cell's task that still waits for a job must not stop this cell's clock."""
+        self._settle()
+        self._waits -= self._for_others
+
     @property
     def waited(self) -> float:
-        """The seconds for which anything has waited for the user, which no time limit counts."""
-        return self._waited + (time.monotonic() - self._since if self._asking else 0)
+        """The seconds for which anything has waited."""
+        return self._waited + (time.monotonic() - self._since if self._waits else 0)
+
+    def _settle(self) -> None:
+        self._waited, self._since = self.waited, time.monotonic()

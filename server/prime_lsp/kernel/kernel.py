@@ -15,12 +15,14 @@ from prime_lsp.kernel.guard import Guard
 from prime_lsp.kernel.host_calls import Host
 from prime_lsp.kernel.network.hosts import Hosts
 from prime_lsp.kernel.output import Output
+from prime_lsp.kernel.python.finding import ProjectPython, find_python
 from prime_lsp.kernel.sandbox import policy
 from prime_lsp.kernel.spec import CellOutcome, CellStatus, KernelSpec
 from prime_lsp.protocol.errors import PrimeError
 from prime_lsp.protocol.stored.messages import Image
 
 if TYPE_CHECKING:
+    from prime_lsp.kernel.backends.interpreter import Interpreter
     from prime_lsp.kernel.backends.process import KernelProcess
 
 __all__ = ["CellOutcome", "Kernel"]
@@ -48,6 +50,8 @@ class Kernel:
         self._turn = anyio.Lock(fast_acquire=True)
         self._notice = ""
         """What the last start restored and lost, until a cell's result carries it."""
+        self.python_problem: tuple[ProjectPython, str] | None = None
+        """Why cells do not run on the project's Python, if the last start found that."""
         self._output = self._new_output()
 
     @property
@@ -56,11 +60,15 @@ class Kernel:
 
     @property
     def pid(self) -> int | None:
-        return self._process.pid if self._process and self.alive else None
+        return self._process.tree.pid if self._process and self.alive else None
 
     def warm(self) -> None:
-        """Start in the background. A failure is met again, and reported, by the next cell."""
-        if not self._turn.locked():
+        """Start in the background. A failure is met again, and reported, by the next cell.
+
+        A project's Python is not started ahead where it would run unconfined or unapproved.
+        """
+        waits = self.spec.permissions in ("ask", "full") and find_python(self.spec)
+        if not (waits or self._turn.locked()):
             self._started()
 
     async def execute(
@@ -71,8 +79,12 @@ class Kernel:
         stop: anyio.Event,
         on_output: Callable[[str], None],
         entry_id: str = "",
+        may_detach: bool = False,
     ) -> CellOutcome:
-        """Run a cell once. Setting `stop` aborts it; the caller shields it from cancellation."""
+        """Run a cell once. Setting `stop` aborts it; the caller shields it from cancellation.
+
+        With `may_detach`, a shell command goes on past the time limit, and is the caller's to stop.
+        """
         stopped = asyncio.ensure_future(stop.wait())
         try:
             async with self._turn:
@@ -88,7 +100,7 @@ class Kernel:
                     return CellOutcome("interrupted", "[The cell was interrupted before it ran.]")
                 assert self._process
                 self._process.tell_supervisor("cell", entry_id)
-                return await self._run(code, timeout, stopped, on_output)
+                return await self._run(code, timeout, stopped, on_output, may_detach)
         finally:
             stopped.cancel()
 
@@ -109,7 +121,9 @@ class Kernel:
                     with anyio.CancelScope(shield=True):
                         await _stop(process, pending, began)
         if reply is None:
-            raise PrimeError(f"The kernel died ({notes.how_it_ended(process.status)}); try again.")
+            raise PrimeError(
+                f"The kernel died ({notes.how_it_ended(process.tree.status)}); try again."
+            )
         if "error" in reply:
             raise PrimeError(reply["error"])
         return reply["result"]
@@ -117,7 +131,7 @@ class Kernel:
     async def flush(self) -> None:
         """Return once the supervisor, if any, has published every change so far."""
         if self._process:
-            await self._process.flush()
+            await self._process.tree.flush()
 
     def track(self, path: str) -> None:
         """Have the supervisor record changes to this file, even if it is a temporary one."""
@@ -152,6 +166,7 @@ class Kernel:
         timeout: float,
         stopped: asyncio.Future[None],
         on_output: Callable[[str], None],
+        may_detach: bool,
     ) -> CellOutcome:
         from prime_lsp.kernel.backends.process import process_clock
 
@@ -165,11 +180,16 @@ class Kernel:
         content = {"code": code, "environment": process.environment_update(self.spec)}
         pending = process.channels.request("shell", "execute_request", content)
         refusals = self._guard.refusals
+        self._guard.begin_cell()
         await self._wait(pending, stopped, timeout)
         status: CellStatus
+        detached = None
         if not pending.done():
             status = "interrupted" if stopped.done() else "timeout"
-            after.append(notes.INTERRUPTED if stopped.done() else notes.timed_out(timeout))
+            if may_detach and status == "timeout" and (detached := await process.detach_command()):
+                detached = detached._replace(printed=self._output.tail)
+            at_limit = notes.timed_out(timeout, goes_on=detached is not None)
+            after.append(notes.INTERRUPTED if status == "interrupted" else at_limit)
             await _stop(process, pending, began)
         elif finished := pending.result():
             status = "ok" if finished["status"] == "ok" else "error"
@@ -177,10 +197,10 @@ class Kernel:
             status = "error"
         reply = pending.result() or {}
         process.end_cell()
-        process.read_output()
+        process.tree.read_output()
         printed = self._take_output()
         if not reply:
-            after.append(notes.died(process.status) if status == "error" else notes.KILLED)
+            after.append(notes.died(process.tree.status) if status == "error" else notes.KILLED)
         elif reply["restart"]:
             await self._save_and_end()
         if not self.alive and not stopped.done():
@@ -193,12 +213,13 @@ class Kernel:
             status,
             "\n".join(part for part in parts if part),
             [Image(**image) for image in reply.get("images", [])],
+            detached,
         )
 
     async def _wait(
         self, pending: asyncio.Future[Any], stopped: asyncio.Future[None], seconds: float
     ) -> None:
-        """The time limit stands still while the user is being asked."""
+        """The time limit stands still while the cell waits for the user, a subagent or a job."""
         deadline = time.monotonic() + seconds - self._guard.waited
         while not (pending.done() or stopped.done()) and seconds > 0:
             await _first_of(pending, stopped, timeout=max(seconds, _SHORTEST_WAIT_SECONDS))
@@ -217,20 +238,38 @@ class Kernel:
             _log.warning("A kernel did not start: %r", error)
 
     async def _start(self) -> "KernelProcess":
-        from prime_lsp.kernel.backends.process import KernelProcess
+        from prime_lsp.kernel.backends.interpreter import prepare_interpreter
 
         if self._process:
             if not self._process.ended:
                 return self._process
-            await self._process.end()
+            await self._process.tree.end()
+        if (python := find_python(self.spec)) is None:
+            self.python_problem = None
+            return await self._start_on(None, None)
+        try:
+            process = await self._start_on(python, await prepare_interpreter(self.spec, python))
+            self.python_problem = None
+        except PrimeError as error:
+            process = await self._start_on(python, None)
+            cause = str(error).partition("; see ")[0]
+            problem = notes.unusable(python.path, self._guard.secrets.redact(cause))
+            self._notice = f"[{problem}]\n{self._notice}".rstrip()
+            self.python_problem = (python, problem)
+        return process
+
+    async def _start_on(
+        self, python: ProjectPython | None, interpreter: "Interpreter | None"
+    ) -> "KernelProcess":
+        from prime_lsp.kernel.backends.process import KernelProcess
+
         # The first failure may be chance, such as a dying fork server. A second is the snapshot's.
-        for load in (True, True, False):
-            process = KernelProcess(
-                self.spec, self._host, self._guard, self.hosts, self._tasks, self._add_output
-            )
+        for attempt, load in enumerate((True, True, False)):
+            parts = (self._host, self._guard, self.hosts, self._tasks, self._add_output)
+            process = KernelProcess(self.spec, python, *parts)
             try:
                 with anyio.move_on_after(_START_SECONDS):
-                    await process.launch()
+                    await process.launch(interpreter, may_share=not attempt)
                     reply = await process.channels.request(
                         "shell", "resume_request", {"load": load}
                     )
@@ -243,8 +282,8 @@ class Kernel:
                 raise PrimeError(f"The kernel could not start: {error}.") from error
             finally:
                 if self._process is not process:
-                    await process.end()
-        cause = self._take_output().rpartition("\n")[2] or notes.how_it_ended(process.status)
+                    await process.tree.end()
+        cause = self._take_output().rpartition("\n")[2] or notes.how_it_ended(process.tree.status)
         raise PrimeError(f"The kernel could not start ({cause}); see {self.spec.paths.daemon_log}.")
 
     async def _save_and_end(self) -> None:
@@ -256,10 +295,10 @@ class Kernel:
                 saved = process.channels.request("control", "snapshot_request", {})
                 await asyncio.wait([saved], timeout=_SNAPSHOT_SECONDS)
             finally:
-                await process.end()
+                await process.tree.end()
 
     def _new_output(self) -> Output:
-        directory = self.spec.paths.session_dir(self.spec.session_id) / "output"
+        directory = policy.output_dir(self.spec)
         return Output(self.spec.config.kernel.max_output_chars, directory, self._guard.secrets)
 
     def _add_output(self, data: bytes) -> None:
@@ -288,4 +327,4 @@ async def _stop(process: "KernelProcess", pending: asyncio.Future[Any], began: f
         if pending.done():
             process.signal_started_since(began, signal.SIGKILL)
             return
-    await process.end()
+    await process.tree.end()

@@ -37,6 +37,8 @@ def start_fork_server(paths: Paths) -> None:
         return
     # The other end is never closed here, so the server runs for as long as this process does.
     lifeline, _held = os.pipe()
+    for closed in paths.run.glob("py-*.sock"):  # A project's fork server ends with ours.
+        closed.unlink(missing_ok=True)
     fresh = paths.run / f"fork-{os.getpid()}.sock"
     fresh.unlink(missing_ok=True)
     with socket.socket(socket.AF_UNIX) as listener:

@@ -1,5 +1,6 @@
 """What the model is told beside a cell's own output."""
 
+import platform
 import re
 import signal
 
@@ -12,10 +13,16 @@ KILLED = "[It would not stop, so the kernel was ended.]"
 REFUSAL = re.compile(r"Permission denied(?! \(publickey)|EACCES|Operation not permitted", re.I)
 
 
-def timed_out(seconds: float) -> str:
+def timed_out(seconds: float, goes_on: bool) -> str:
+    advice = "" if goes_on else " Pass a larger `timeout`, or run long work with jobs.start()."
+    return f"[The cell was stopped at its time limit of {seconds:g} s.{advice}]"
+
+
+def unusable(python: str, cause: str) -> str:
     return (
-        f"[The cell was stopped at its time limit of {seconds:g} s. Pass a larger `timeout`, "
-        "or start long work with subprocess.Popen and look at it later.]"
+        f"Cells run on prime-lsp's Python {platform.python_version()} and cannot import the "
+        f"project's dependencies. Shell commands still use {python}. The cause: "
+        f"{cause[:1].lower()}{cause[1:].rstrip('.')}."
     )
 
 

@@ -3,6 +3,7 @@
 import asyncio
 import codecs
 import re
+import shlex
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -12,6 +13,8 @@ from prime_lsp.settings.secrets import Secrets
 
 LARGEST_FILE = 32 * 2**20
 _LARGEST_DIRECTORY = 4 * LARGEST_FILE
+_STORED = f"the first {LARGEST_FILE // 2**20} MB"
+_LEAST_SHOWN = 0.75
 _STREAM_INTERVAL = 0.05
 _LARGEST_STREAMED = 8_000
 
@@ -28,7 +31,7 @@ class Output:
         self._directory = directory
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
         self._head = self._tail = self._unsent = self._held = ""
-        self._count = 0
+        self._count = self._newlines = 0
         self._file: Path | None = None
         self._stored = 0
         self._listener: Callable[[str], None] | None = None
@@ -37,6 +40,10 @@ class Output:
     @property
     def is_empty(self) -> bool:
         return not (self._count or self._held)
+
+    @property
+    def tail(self) -> str:
+        return self._tail
 
     def stream_to(self, listener: Callable[[str], None]) -> None:
         self._listener = listener
@@ -47,6 +54,7 @@ class Output:
         if self._count + len(text) > self._limit:
             self._store(text if self._count > self._limit else self._head + text)
         self._count += len(text)
+        self._newlines += text.count("\n")
         self._head += text[: self._limit - len(self._head)]
         self._tail = (self._tail + text)[-self._limit :]
         if self._listener and text:
@@ -60,23 +68,32 @@ class Output:
             self._timer.cancel()
             self._send()
         if self._count <= self._limit:
-            return _plain(self._head)
+            return plain_output(self._head)
         half = max(1, self._limit // 2)
+        head, tail = self._head[:half], self._tail[-half:]
+        # Cut between lines, unless that gives up much of what there is room for.
+        if (end := head.rfind("\n")) >= half * _LEAST_SHOWN:
+            head = head[: end + 1]
+        if 0 <= (start := tail.find("\n")) < half * (1 - _LEAST_SHOWN):
+            tail = tail[start + 1 :]
+        first = head.count("\n") + 1
+        last = self._newlines - tail.count("\n") + (self._tail[-len(tail) - 1 :][:1] != "\n")
+        total = self._newlines + (not self._tail.endswith("\n"))
+        lines = f"Lines {first} to {last}" if last > first else f"Part of line {first}"
+        left_out = f"{self._count - len(head) - len(tail):,} of {self._count:,} characters"
         if self._file is None:
-            where = "The rest could not be stored"
-        elif self._stored >= LARGEST_FILE:
-            where = f"The first {LARGEST_FILE // 2**20} MB are in {self._file}"
+            where = "They could not be stored"
         else:
-            where = f"All of it is in {self._file}"
-        gap = (
-            f"[... {self._count - 2 * half:,} of {self._count:,} characters left out. {where} ...]"
-        )
-        return f"{_plain(self._head[:half])}\n{gap}\n{_plain(self._tail[-half:])}"
+            where = f"!sed -n '{first},{last}p' {shlex.quote(str(self._file))}"
+            is_whole = self._stored < LARGEST_FILE
+            where = f"To see them: {where}" if is_whole else f"Only {_STORED} are stored: {where}"
+        gap = f"[... {lines} of {total} left out ({left_out}). {where} ...]"
+        return f"{plain_output(head).removesuffix(chr(10))}\n{gap}\n{plain_output(tail)}"
 
     def _send(self) -> None:
         text, self._unsent, self._timer = self._unsent, "", None
         if self._listener:
-            self._listener(_plain(text))
+            self._listener(plain_output(text))
 
     def _store(self, text: str) -> None:
         if self._stored >= LARGEST_FILE:
@@ -105,7 +122,7 @@ def _prune(directory: Path) -> None:
             file.unlink()
 
 
-def _plain(text: str) -> str:
+def plain_output(text: str) -> str:
     """What a terminal would be left showing: no escape codes, and a progress bar's last state."""
     text = _CONTROL.sub("\ufffd", _ESCAPE.sub("", text))
     if "\r" not in text:

@@ -1,9 +1,11 @@
 """A kernel's settings, and the outcome of a cell."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple, Protocol
+
+import anyio
 
 from prime_lsp.protocol.base import Permissions
 from prime_lsp.protocol.internal.environment import ProcessSettings
@@ -28,6 +30,37 @@ class KernelSpec:
     grants: frozenset[Grant] = frozenset()
     """The approvals that are built into the sandbox when the kernel starts."""
     records_changes: bool = False
+    editor_python: str = ""
+    origin: Path | None = None
+    """In a subagent's worktree, the top of the project that it was copied from."""
+
+
+class Process(Protocol):
+    """A command that runs in the sandbox, with all that it starts."""
+
+    ended: anyio.Event
+
+    @property
+    def status(self) -> int | None:
+        """How it exited, where that is known: negative for a signal."""
+
+    def stream_to(self, listener: Callable[[bytes], None]) -> None:
+        """Give it all the output, from the start."""
+
+    async def flush(self) -> None:
+        """Return once its supervisor, if any, has published every change so far."""
+
+    async def stop(self) -> None:
+        """Ask its processes to end, kill those that do not, and wait until they are gone."""
+
+
+class Detached(NamedTuple):
+    """A shell command that was still running at its cell's time limit, and goes on."""
+
+    command: str
+    process: Process
+    printed: str = ""
+    """What the cell had printed until then."""
 
 
 @dataclass
@@ -36,3 +69,4 @@ class CellOutcome:
     text: str
     """For the model: the output, and any notes on restarts, limits and permissions."""
     images: list[Image] = field(default_factory=list)
+    detached: Detached | None = None

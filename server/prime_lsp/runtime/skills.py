@@ -1,5 +1,7 @@
 """Importing Python skills by name. The host is asked only for a module that nothing else has."""
 
+import ast
+import builtins
 import importlib.util
 import os
 import sys
@@ -9,7 +11,6 @@ from importlib.machinery import ModuleSpec, SourceFileLoader
 from types import CodeType, ModuleType
 
 from ipykernel.control import ControlThread
-from IPython.core.getipython import get_ipython
 
 from prime_lsp.runtime import bridge
 
@@ -23,9 +24,7 @@ class _Loader(SourceFileLoader):
         return compile(self.get_data(self.path), self.path, "exec", dont_inherit=True)
 
     def exec_module(self, module: ModuleType) -> None:
-        if not _loaded and (shell := get_ipython()):
-            shell.events.register("pre_run_cell", forget_changed)
-        _loaded[self.name] = (self.path, _stamp(self.path))
+        _loaded[self.name] = (self.path, stamp(self.path))
         try:
             super().exec_module(module)
         except (Exception, SystemExit) as error:
@@ -34,7 +33,7 @@ class _Loader(SourceFileLoader):
             raise ImportError(message, name=self.name, path=self.path) from error
 
 
-class _Finder:
+class Finder:
     def find_spec(
         self, name: str, path: Sequence[str] | None = None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
@@ -56,19 +55,45 @@ class _Finder:
 
 def install() -> None:
     """It goes last, so that a skill never takes the place of a library or a project's module."""
-    sys.meta_path.append(_Finder())
+    sys.meta_path.append(Finder())
 
 
-def forget_changed(*_: object) -> None:
+def import_named(tree: ast.Module) -> None:
+    """Import each skill that a cell uses by name and that is not defined, or has changed."""
+    forget_changed()
+    variables, nodes = bridge.namespace(), list(ast.walk(tree))
+    for name in _loaded.keys() - sys.modules.keys():
+        if isinstance(getattr(variables.get(name), "__loader__", None), _Loader):
+            del variables[name]
+    used = {node.id for node in nodes if isinstance(node, ast.Name)}
+    for name in used - variables.keys() - vars(builtins).keys() - set(map(_bound_by, nodes)):
+        spec = importlib.util.find_spec(name) if name not in sys.modules else None
+        if name in _loaded.keys() & sys.modules.keys() or isinstance(spec and spec.loader, _Loader):
+            variables[name] = importlib.import_module(name)
+
+
+def _bound_by(node: ast.AST) -> str | None:
+    match node:
+        case ast.Name(ctx=ast.Store()):
+            return node.id
+        case ast.alias():
+            return node.asname or node.name.partition(".")[0]
+        case ast.arg():
+            return node.arg
+    name = getattr(node, "name", None)
+    return name if isinstance(name, str) else None
+
+
+def forget_changed() -> None:
     """Make the next `import` of a skill that has been changed or removed look for it afresh."""
-    for name, (path, stamp) in _loaded.items():
+    for name, (path, was) in _loaded.items():
         module = sys.modules.get(name)
-        if getattr(module, "__file__", None) == path and _stamp(path) != stamp:
+        if getattr(module, "__file__", None) == path and stamp(path) != was:
             for known in [m for m in sys.modules if m.partition(".")[0] == name]:
                 del sys.modules[known]
 
 
-def _stamp(path: str) -> object:
+def stamp(path: str) -> object:
     try:
         found = os.stat(path)
     except OSError:

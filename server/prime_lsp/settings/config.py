@@ -25,6 +25,8 @@ class Subagents(Section):
 
 
 class KernelSettings(Section):
+    python: Annotated[str, Field(pattern=r"^[^\x00]+$")] | None = None
+    """The interpreter or environment for cells, from the project's top. Absent: it is found."""
     timeout_seconds: PositiveFloat = 120
     """A cell's time limit, unless the model asks for another."""
     max_output_chars: PositiveInt = 16_000
@@ -37,6 +39,11 @@ class KernelSettings(Section):
     """Further paths that cells may write in `workspace` and `ask` modes, and sockets to use."""
     readable: list[str] = Field(default_factory=list)
     """Stores of credentials that cells may use without asking, such as `~/.ssh`."""
+
+
+class WorktreeSettings(Section):
+    setup: Annotated[str, Field(pattern=r"^[^\x00]+$")] | None = None
+    """A shell command that installs a new worktree's dependencies. Absent: they are linked."""
 
 
 class NetworkSettings(Section):
@@ -115,6 +122,7 @@ class Config(Section):
     local: Local = Field(default_factory=Local)
     subagents: Subagents = Field(default_factory=Subagents)
     kernel: KernelSettings = Field(default_factory=KernelSettings)
+    worktrees: WorktreeSettings = Field(default_factory=WorktreeSettings)
     network: NetworkSettings = Field(default_factory=NetworkSettings)
     compaction: CompactionSettings = Field(default_factory=CompactionSettings)
     refine: Refine = Field(default_factory=Refine)

@@ -77,6 +77,11 @@ class Paths(NamedTuple):
         return self.state_dir / "projects" / f"{root.name[:40]}-{_digest(root)}"
 
     @property
+    def overlays(self) -> Path:
+        """The kernel's packages, for each kind of Python that a project has."""
+        return self.state_dir / "overlays"
+
+    @property
     def worktrees(self) -> Path:
         return self.state_dir / "worktrees"
 
@@ -112,7 +117,7 @@ class Paths(NamedTuple):
     def prepare(self) -> None:
         """Create the directories, for the owner alone."""
         projects = self.state_dir / "projects"
-        ours = (self.sessions, self.open_turns, projects, self.private, self.run)
+        ours = (self.sessions, self.open_turns, projects, self.overlays, self.private, self.run)
         for directory in (self.state_dir, *ours):
             directory.mkdir(mode=0o700, parents=True, exist_ok=True)
         found = self.run.lstat()

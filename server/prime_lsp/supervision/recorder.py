@@ -103,6 +103,14 @@ class Recorder:
         self._new_folders.clear()
         self._copies.clear()
 
+    def close(self) -> None:
+        try:
+            self.flush()
+        finally:
+            if self.inotify:
+                self.inotify.close()
+            self._spool.close()
+
     def expect(
         self,
         path: str,

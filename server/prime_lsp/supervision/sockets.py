@@ -49,8 +49,10 @@ class SocketCalls:
         proxy_ports: list[int],
         require: Callable[[Need], None],
         is_granted: Callable[[Need], bool],
+        top: int,
     ) -> None:
         """`proxy_ports` are those of the user's local proxies, which lead anywhere."""
+        self._top = top
         self._access = access
         self._files = files
         self._guarded_ports = {*proxy_ports, _DNS_PORT}
@@ -217,7 +219,7 @@ class SocketCalls:
         if process == 0 or signed(number) == 0:
             return None
         try:
-            is_ours = process != -1 and os.getpid() in _ancestors(abs(process))
+            is_ours = process != -1 and self._top in _ancestors(abs(process))
         except FileNotFoundError:  # Its leader has gone, or there is no such process.
             return None
         if not is_ours:

@@ -115,6 +115,10 @@ class Spool:
             file.write(json.dumps(batch))
         os.rename(f"{self.folder}/batch", f"{self.folder}/{name}.json")
 
+    def close(self) -> None:
+        if self._lock is not None:
+            os.close(self._lock)
+
     def _name(self) -> str:
         if self._lock is None:
             os.makedirs(self.folder, 0o700, exist_ok=True)

@@ -39,8 +39,9 @@ class Supervisor:
         landlock: dict[str, list[str]],
         env: dict[str, str],
         send: Callable[..., None],
+        top: int,
     ) -> None:
-        """`settings` is written in `kernel/backends/launch_environment.py`."""
+        """It serves the descendants of `top`. `launch_environment.py` writes the `settings`."""
         self.listener = listener
         self._send = send
         self._grants: list[Grant] = []
@@ -61,23 +62,23 @@ class Supervisor:
             spool = Spool(recording["spool"])
             saver = Saver(spool, self._require, **recording["saver"])
             self.recorder = Recorder(coverage, spool, saver, send)
+            self.recorder.begin_cell(recording["entry_id"])
         self._files = files = FileCalls(
             *(access, landlock, settings["root_id"], coverage, Repositories(access, env)),
             *(self.recorder, self._require, self._note_secrets_file),
         )
         sockets = SocketCalls(
-            access, files, settings["proxy_ports"], self._require, self._is_granted
+            access, files, settings["proxy_ports"], self._require, self._is_granted, top
         )
         handlers = files.handlers() | sockets.handlers()
         self._handlers = {n: handlers[name] for n, name in call_names().items() if name in handlers}
         os.umask(0)  # What it creates for a caller gets that caller's.
 
-    def take_call(self) -> None:
-        if notification := self.listener.receive():
-            call = Call(notification)
-            if self.recorder and call.thread in self.recorder.in_flight:
-                self.recorder.returned(call.thread)
-            self._handle(call)
+    def take_call(self, notification: tuple[int, ...]) -> None:
+        call = Call(notification)
+        if self.recorder and call.thread in self.recorder.in_flight:
+            self.recorder.returned(call.thread)
+        self._handle(call)
 
     def take_message(self, message: list[Any]) -> None:
         match message:
@@ -105,6 +106,11 @@ class Supervisor:
 
     def flush(self) -> bool:
         return self.recorder.flush() if self.recorder else False
+
+    def close(self) -> None:
+        """For a supervisor whose process goes on after all its callers have ended."""
+        if self.recorder:
+            self.recorder.close()
 
     def _handle(self, call: Call) -> None:
         listener = self.listener

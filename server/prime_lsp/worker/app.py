@@ -26,6 +26,8 @@ from prime_lsp.features.files import FileAccess
 from prime_lsp.features.goals.goals import Goals
 from prime_lsp.features.heartbeats.heartbeats import Heartbeats
 from prime_lsp.features.history import History
+from prime_lsp.features.jobs.jobs import JobsFeature
+from prime_lsp.features.jobs.table import JobTable
 from prime_lsp.features.language import EditorLanguage
 from prime_lsp.features.learning.harness import HarnessFeature
 from prime_lsp.features.learning.refiner import Refiner
@@ -34,6 +36,8 @@ from prime_lsp.features.mcp.calls import Mcp
 from prime_lsp.features.mcp.servers import Servers
 from prime_lsp.features.pictures import Pictures
 from prime_lsp.features.prompts import Prompts
+from prime_lsp.features.situation import Situation, Surveys
+from prime_lsp.features.subagents.dependencies import Dependencies
 from prime_lsp.features.subagents.messaging import Exchanges, Messaging
 from prime_lsp.features.subagents.reports import Reports
 from prime_lsp.features.subagents.spawning import Admissions, Subagents
@@ -43,6 +47,7 @@ from prime_lsp.llm.gateway import Gateway
 from prime_lsp.protocol.internal.daemon import CHOOSE, DELIVER, LOAD, Welcome
 from prime_lsp.protocol.public import agents, chat, permissions, tree, unattended
 from prime_lsp.protocol.public.harness import REFINE, ROLLBACK
+from prime_lsp.protocol.public.jobs import JOB_OUTPUT, JOBS, STOP_JOB
 from prime_lsp.settings.config import Config
 
 
@@ -70,8 +75,12 @@ def build_family(
         publish=daemon.publish,
         tasks=tasks,
     )
-    equip = partial(_equip, daemon, Grants(shared), Servers(shared), Exchanges(), Admissions())
-    return Family(shared, list(map(Member.from_index, welcome.members)), equip)
+    job_table = JobTable()
+    of_tree = (Grants(shared), Servers(shared), Exchanges(), Admissions(), job_table, Surveys())
+    equip = partial(_equip, daemon, *of_tree)
+    family = Family(shared, list(map(Member.from_index, welcome.members)), equip)
+    family.on_stop.append(job_table.stop_with)
+    return family
 
 
 def _equip(
@@ -80,13 +89,17 @@ def _equip(
     mcp_servers: Servers,
     exchanges: Exchanges,
     admissions: Admissions,
+    job_table: JobTable,
+    surveys: Surveys,
     agent: Agent,
     family: Family,
 ) -> None:
     prompts = Prompts(agent, family)
     approvals = Approvals(agent, family)
     access = AccessRequests(agent, family, approvals, grants)
-    controls = Controls(agent, family, approvals, access)
+    jobs = JobsFeature(agent, family, job_table)
+    situation = Situation(agent, family, jobs, surveys)
+    controls = Controls(agent, family, approvals, access, jobs)
     environment = EnvironmentNotices(agent, family)
     changes = ChangesFeature(agent, family)
     files = FileAccess(agent, family, access, changes)
@@ -102,6 +115,7 @@ def _equip(
     harness = HarnessFeature(agent, family, access)
     refiner = Refiner(agent, family, harness, approvals)
     worktrees = Worktrees(agent, family, changes)
+    dependencies = Dependencies(agent, family, approvals)
     subagents = Subagents(agent, family, harness, worktrees, admissions)
     messaging = Messaging(agent, family, exchanges, daemon)
     reports = Reports(agent, family)
@@ -124,6 +138,7 @@ def _equip(
         refiner.loaded,
         changes.loaded,
         compactor.loaded,
+        jobs.loaded,
     ]
     hooks.check_prompt += [  # In the order in which the model reads what they add.
         access.check_prompt,
@@ -144,10 +159,13 @@ def _equip(
         harness.accept_prompt,
         goals.accept_prompt,
         changes.accept_prompt,
+        jobs.accept_prompt,
     ]
+    hooks.before_turn += [situation.before_turn]
     hooks.at_boundary += [
         files.at_boundary,
         environment.at_boundary,
+        situation.at_boundary,
         autonomous.at_boundary,
         harness.at_boundary,
         refiner.at_boundary,
@@ -162,6 +180,7 @@ def _equip(
         worktrees.before_cell,  # First: what the kernel may write depends on the worktree.
         access.before_cell,  # So do the grants.
         approvals.before_cell,  # Before anything starts the kernel, whose rights it sets.
+        dependencies.before_cell,  # Before that too: it makes the kernel's Python.
         attachments.before_cell,
         collector.before_cell,
         goals.before_cell,
@@ -169,6 +188,7 @@ def _equip(
     ]
     hooks.after_cell += [
         changes.after_cell,  # First, so that capture covers the cell and no more.
+        jobs.after_cell,
         files.restore_secrets,  # In the files that `changes` has found.
         access.after_cell,
         pictures.after_cell,
@@ -176,6 +196,9 @@ def _equip(
         harness.after_cell,
         files.after_cell,  # Last, when buffers have caught up with what the cell wrote.
     ]
+    hooks.flush += [jobs.flush]
+    hooks.mode_changed += [jobs.follow_mode]
+    hooks.stays_loaded += [approvals.is_asking]
     hooks.before_stop += [
         autonomous.before_stop,  # First, so that a goal's reminder counts as one of its turns.
         goals.before_stop,
@@ -188,6 +211,8 @@ def _equip(
         goals.after_turn,
         refiner.after_turn,
         compactor.after_turn,
+        jobs.after_turn,
+        situation.after_turn,
         reports.after_turn,  # Last: the family must not change between its check and the end.
     ]
     hooks.prompt_section += [
@@ -196,6 +221,8 @@ def _equip(
         subagents.prompt_section,  # Last, so that siblings share the longest cached prefix.
     ]
     hooks.reminder += [
+        situation.reminder,
+        jobs.reminder,
         collector.reminder,
         heartbeats.reminder,
         autonomous.reminder,
@@ -203,7 +230,13 @@ def _equip(
         changes.reminder,
         subagents.reminder,
     ]
-    hooks.describe += [approvals.describe, heartbeats.describe, autonomous.describe, goals.describe]
+    hooks.describe += [
+        approvals.describe,
+        heartbeats.describe,
+        autonomous.describe,
+        goals.describe,
+        jobs.describe,
+    ]
     hooks.report += [autonomous.report, goals.report, changes.report]
 
     # Commands that the daemon passes on. `daemon/app.py` has the whole routing table.
@@ -231,6 +264,9 @@ def _equip(
     agent.answer(unattended.GOAL, goals.command)
     agent.answer(unattended.HEARTBEAT, heartbeats.command)
     agent.answer(unattended.AUTONOMOUS, autonomous.command)
+    agent.answer(JOBS, jobs.command)
+    agent.answer(JOB_OUTPUT, jobs.output_for_user)
+    agent.answer(STOP_JOB, jobs.stop_for_user)
 
     # Calls from the agent's own kernel.
     agent.kernel_calls |= {
@@ -252,6 +288,13 @@ def _equip(
         "heartbeat.update": heartbeats.update,
         "heartbeat.delete": heartbeats.delete,
         "history.locate": history.locate,
+        "jobs.start": jobs.start,
+        "jobs.list": jobs.list_own,
+        "jobs.get": jobs.get,
+        "jobs.wait": jobs.wait,
+        "jobs.output": jobs.output,
+        "jobs.keep": jobs.keep,
+        "jobs.stop": jobs.stop,
         "editor.ask": language.ask,
         "editor.rename": language.rename,
         "llm.ask": llm.ask,

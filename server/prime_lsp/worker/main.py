@@ -146,6 +146,8 @@ class Worker:
     def _introduce(self) -> None:
         for agent in self._family.loaded.values():
             agent.feed.repeat()
+        for session_id in self._family.with_jobs - self._family.loaded.keys():
+            self._tasks.start_soon(self._family.load, session_id)  # Its row lists its jobs.
 
     def _leave(self, leaving: Leaving) -> None:
         self._daemon.may_start = False
@@ -160,7 +162,8 @@ class Worker:
 
     async def _retire_when_empty(self) -> None:
         """The daemon decides, because it may have a command on its way here."""
+        family = self._family
         while True:
-            await self._family.shared.until(lambda: not self._family.loaded)
+            await family.shared.until(lambda: not (family.loaded or family.with_jobs))
             self._daemon.notify(RETIRE, Nothing())
             await anyio.sleep(0.2)

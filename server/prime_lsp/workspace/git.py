@@ -21,7 +21,9 @@ class GitError(PrimeError):
     pass
 
 
-def git(directory: Path, *arguments: str, feed: str = "") -> str:
+def git(
+    directory: Path, *arguments: str, feed: str = "", seconds: float = _DEADLINE_SECONDS
+) -> str:
     # The daemon may have been started from a hook, where GIT_DIR names another repository.
     env = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
     env["GIT_ALLOW_PROTOCOL"] = ""  # a partial clone would fetch, through a program that it names
@@ -33,7 +35,7 @@ def git(directory: Path, *arguments: str, feed: str = "") -> str:
             umask=USER_UMASK.get(),
             input=os.fsencode(feed),
             capture_output=True,
-            timeout=_DEADLINE_SECONDS,
+            timeout=seconds,
         )
     except (OSError, subprocess.TimeoutExpired) as error:
         raise GitError(f"Could not run git in {directory}: {error}") from error
@@ -45,6 +47,17 @@ def git(directory: Path, *arguments: str, feed: str = "") -> str:
 
 def listed(directory: Path, *options: str) -> list[str]:
     return git(directory, "ls-files", "-z", *options).split("\0")[:-1]
+
+
+def count_changed(root: Path, seconds: float) -> int:
+    """The files and new folders that `git status` lists. It runs none of the filters."""
+    names = git(root, "config", "-z", "--name-only", "--list", seconds=seconds).split("\0")
+    filters = [name for name in names if name.startswith("filter.")]
+    if any("=" in name for name in filters):
+        raise GitError("A filter cannot be turned off.")
+    without = (word for name in filters for word in ("-c", f"{name}="))
+    status = ("status", "--porcelain", "-z", "--no-renames", "--ignore-submodules=all")
+    return git(root, *without, "--no-optional-locks", *status, seconds=seconds).count("\0")
 
 
 def git_dir(root: Path) -> Path:

@@ -57,6 +57,6 @@ class AgentsService:
     async def _unless_inactive(
         self, command: Command[SessionParams, Nothing], params: SessionParams
     ) -> Nothing:
-        if any(a.state != "inactive" for a in self._index.subtree(params.session_id)):
+        if any(a.state != "inactive" or a.has_jobs for a in self._index.subtree(params.session_id)):
             await self._supervisor.call(params.session_id, command, params)
         return Nothing()

@@ -154,6 +154,8 @@ class ChatService:
         if not chosen and interactive is None:
             return None
         params = ChooseParams(session_id=session_id, interactive=interactive, **chosen)
+        if isinstance(choices, ChatParams) and interactive is not None:
+            params.end_jobs = choices.end_jobs
         return await self._supervisor.call(session_id, CHOOSE, params)
 
     async def _run_slash(

@@ -14,6 +14,7 @@ from prime_lsp.protocol.internal.buffers import (
     AuthorParams,
     ChangedFiles,
     DocumentText,
+    EditorFound,
     EditorState,
     EditParams,
     FilePlan,
@@ -80,6 +81,10 @@ class FilesService:
             await self.files.saved(path.resolve(), document.text)
         return Nothing()
 
+    async def find_editor(self, params: PathParams, caller: Caller) -> EditorFound:
+        editors = self.files.buffers.editors_in(Path(params.path))
+        return EditorFound(is_open=bool(editors), has_plugin=any(e.plugin for e in editors))
+
     async def read(self, params: ReadParams, caller: Caller) -> FileText:
         path = _checked(params)
         await self._catch_up(params.session_id)
@@ -105,7 +110,7 @@ class FilesService:
 
         def change(data: bytes | None) -> bytes:
             self.reads.catch_up(params.session_id, path, data)
-            return edited(path, data, params.old, params.new)
+            return edited(path, data, params.old, params.new, params.every_match)
 
         await self._rewrite(params, path, change)
         return Nothing()

@@ -79,6 +79,9 @@ class AccessRequests(Feature):
 
     async def ask(self, need: Need, program: str) -> Grant | None:
         """Programs that want the same thing share one question."""
+        if self.agent.closed:  # The program is one of a job that has outlived the agent's unload.
+            async with self.family.using(self.agent.id) as agent:
+                return await agent.guard.ask(need, program)
         if not self.has(need):
             self._grants.refresh()
         wanted = Grant(need.topic, need.scope)

@@ -1,24 +1,24 @@
 """The commands that must succeed before an autonomous run may end."""
 
+import os
 import re
 import shlex
-import shutil
+import time
 from dataclasses import replace
-from typing import Any
 
 import anyio
 
 from prime_lsp.agent.agent import Agent
-from prime_lsp.kernel.notes import timed_out
-from prime_lsp.kernel.sandbox.policy import snapshot_dir
+from prime_lsp.kernel import notes
+from prime_lsp.kernel.backends.command import Command
+from prime_lsp.kernel.output import Output
+from prime_lsp.kernel.python.finding import find_python
+from prime_lsp.kernel.sandbox.policy import output_dir
 from prime_lsp.protocol.errors import PrimeError
 from prime_lsp.protocol.public.unattended import GateResult
 
 _LONGEST_OUTPUT = 6_000
-_RUN = """import subprocess
-from prime_lsp.runtime.bridge import call
-await call("gate.ended", status=subprocess.call({!r}))"""
-_WHERE_IT_STOPPED = 'Stopped at:\n  File "<cell 1>"'
+_SHORTEST_WAIT_SECONDS = 0.05
 _ASSIGNMENT = re.compile(r"\w+=")
 _PLAIN_WORD = re.compile(r"[\w./+@ -]+")
 
@@ -30,8 +30,10 @@ async def check_gate(agent: Agent, command: str) -> None:
     if problem := await _bash(agent, "-n", "-c", command):
         raise PrimeError(f"The gate `{command}` is not a shell command ({problem}); correct it.")
     program = _first_program(command)
-    lookup = 'command -v -- "$1" || ! echo missing >&2'
-    if program and await _bash(agent, "-c", lookup, "bash", program):
+    python, env = find_python(agent.rights.kernel_spec()), agent.shared.kernel_env
+    path = (python.activated(env) if python else env).get("PATH", os.defpath)
+    lookup = 'PATH=$2; command -v -- "$1" || ! echo missing >&2'
+    if program and await _bash(agent, "-c", lookup, "bash", program, path):
         raise PrimeError(
             f"The gate `{command}` cannot run: {program} was not found; install it, or "
             "correct the command."
@@ -59,47 +61,33 @@ def _first_program(command: str) -> str | None:
 
 
 async def run_gate(agent: Agent, command: str, seconds: float) -> GateResult:
-    """A gate runs files that cells can write, so it has a cell's rights and no more.
-
-    A kernel of its own gives that, and also ends its processes whatever becomes of the worker.
-    """
-    spec = agent.rights.kernel_spec()
-    limits = spec.config.kernel.model_copy(update={"max_output_chars": _LONGEST_OUTPUT})
-    config = spec.config.model_copy(update={"kernel": limits})
-    spec = replace(spec, session_id=f"{agent.id}-gates", config=config, records_changes=False)
-    exit_code: int | None = None
-
-    async def host(name: str, arguments: dict[str, Any]) -> None:
-        """The status comes apart from the output, to which the gate's servers may still add."""
-        nonlocal exit_code
-        exit_code = arguments["status"]
-
-    kernel = agent.shared.kernels(spec, host, agent.guard)
-    code = _RUN.format(["bash", "-c", command])
-    with anyio.CancelScope(shield=True):
-        try:
-            ran = await kernel.execute(
-                code, timeout=seconds, stop=agent.turn.stop, on_output=lambda _: None
-            )
-        finally:
-            await kernel.close()
-            shutil.rmtree(snapshot_dir(spec), ignore_errors=True)
-    await anyio.lowlevel.checkpoint()
-    output = ran.text
-    if ran.status == "timeout":
-        printed = output.removesuffix(timed_out(seconds)).partition(_WHERE_IT_STOPPED)[0].rstrip()
-        output = f"{printed}\n[Ended at its time limit of {seconds:g} s.]".lstrip()
-        exit_code = None
-    return GateResult(
-        command=command,
-        passed=exit_code == 0,
-        exit_code=exit_code,
-        output=output,
-    )
+    """A gate runs files that cells can write, so it has a cell's rights and no more."""
+    spec = replace(agent.rights.kernel_spec(), records_changes=False)
+    output = Output(_LONGEST_OUTPUT, output_dir(spec), agent.shared.secrets)
+    gate = await Command.start(spec, agent.guard, ["bash", "-c", command])
+    gate.stream_to(output.add)
+    waited_before = agent.guard.waited - time.monotonic()
+    try:
+        # The time limit stands still while the user is being asked.
+        while not gate.ended.is_set():
+            left = seconds + agent.guard.waited - time.monotonic() - waited_before
+            if left <= 0:
+                break
+            with anyio.move_on_after(max(left, _SHORTEST_WAIT_SECONDS)):
+                await gate.ended.wait()
+        exit_code = gate.status
+    finally:
+        await gate.stop()
+    printed = output.finish().rstrip("\n")
+    remark = notes.on_permissions(spec, printed)
+    if exit_code is None:
+        remark = f"[Ended at its time limit of {seconds:g} s.]"
+    text = "\n".join(filter(None, [printed, remark]))
+    return GateResult(command=command, passed=exit_code == 0, exit_code=exit_code, output=text)
 
 
 async def _bash(agent: Agent, *arguments: str) -> str:
     """What it complained of."""
-    env = {"PATH": agent.shared.kernel_env.get("PATH", "/usr/bin:/bin")}
+    env = {"PATH": os.defpath}  # This is outside the sandbox, so no cell may have written it.
     done = await anyio.run_process(["bash", *arguments], cwd=agent.cwd, env=env, check=False)
     return done.stderr.decode(errors="replace").strip().partition("\n")[0]

@@ -109,10 +109,14 @@ class Subagents(Feature):
             child.model.think(thinking)
         if permissions:
             child.rights.choose(permissions)
+        child.rights.choose_python(agent.rights.editor_python)
         child.log.record(Assignment(task=task[:_LONGEST_KEPT_TASK], instructions=instructions))
         briefing = [task, prompt_file(__file__, "subagent").format(name=name)]
         if variables:
             briefing.append(f"Your kernel already holds: {', '.join(variables)}.")
+        with anyio.CancelScope(shield=True):  # Or the child would be left without its task.
+            for prepare in child.hooks.before_turn:
+                await prepare()
         child.tell(TASK, "Task from your parent", "\n\n".join(briefing), sender=agent.id)
         return summary(Member.of(child))
 
@@ -122,7 +126,7 @@ class Subagents(Feature):
     async def result(self, child: str, timeout: float | None) -> dict[str, Any]:
         agent, family = self.agent, self.family
         async with family.using(self._child(child).session_id) as found:
-            with anyio.move_on_after(timeout):
+            with anyio.move_on_after(timeout), agent.guard.waiting():
                 await family.shared.until(
                     lambda: family.is_at_rest(found.id) or agent.inbox.user_is_steering
                 )

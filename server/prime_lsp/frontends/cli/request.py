@@ -45,6 +45,7 @@ def prepare(
         "autonomous": options.autonomous(args),
         "goal": args.goal and {"objective": args.goal, "token_budget": args.goal_token_budget},
         "interactive": interactive,
+        "end_jobs": not interactive,
     }
     if interactive or args.latest or args.resume is not None or may_be_local(paths, args.model):
         return fields, None

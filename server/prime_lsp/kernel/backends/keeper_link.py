@@ -1,4 +1,4 @@
-"""The worker's end of the connection to a kernel's keeper and its supervisor."""
+"""The worker's end of the connection to a keeper and its supervisor."""
 
 import asyncio
 import json
@@ -19,22 +19,25 @@ class KeeperLink:
     """`runtime/process/keeper.py` and `supervision/supervisor.py` list the messages."""
 
     def __init__(
-        self, connection: socket.socket, guard: Guard, hosts: Hosts, on_end: Callable[[], None]
+        self, connection: socket.socket, guard: Guard, hosts: Hosts, on_news: Callable[[], None]
     ) -> None:
-        self.kernel_pid: int | None = None
+        """`on_news` is called soon after `status`, `reaped` or `is_gone` has changed."""
+        self.child_pid: int | None = None
+        self.reaped: dict[int, int] = {}
+        self.is_gone = False
         self.keeper_pid: int | None = None
         self.status: int | None = None
         self.connection = connection
         self._guard = guard
         self._hosts = hosts
-        self._on_end = on_end
+        self._on_news = on_news
         self._loop = asyncio.get_running_loop()
         self._heard = b""
         self._is_dirty = self._was_asked = False
         self._flushes: list[asyncio.Future[None]] = []
         self._questions: dict[int, asyncio.Task[None]] = {}
         connection.setblocking(False)
-        self._loop.add_reader(connection, self._hear)
+        self._loop.add_reader(connection, self.read)
 
     def send(self, *message: object) -> None:
         with suppress(OSError):  # The reader sees the same, and marks the end.
@@ -53,22 +56,24 @@ class KeeperLink:
             self.send("flush")
             await asyncio.shield(flushed)
 
-    def read(self) -> bool:
-        """Take in what has arrived. False once the keeper has gone."""
-        while True:
+    def read(self) -> None:
+        """Take in what has arrived."""
+        while not self.is_gone:
             try:
                 data = self.connection.recv(2**16)
             except BlockingIOError:
-                return self.status is None
+                return
             except OSError:
-                return False
+                data = b""
             if not data:
-                return False
+                self.is_gone = True
+                self._loop.call_soon(self._on_news)
             *lines, self._heard = (self._heard + data).split(b"\n")
             for line in lines:
                 self._take(json.loads(line))
 
     def close(self) -> None:
+        self.is_gone = True
         if self.connection.fileno() >= 0:
             self._loop.remove_reader(self.connection)
             self.connection.close()
@@ -80,16 +85,16 @@ class KeeperLink:
             self._is_dirty = False
             self._guard.on_changes()
 
-    def _hear(self) -> None:
-        if not self.read():
-            self._on_end()
-
     def _take(self, message: list[Any]) -> None:
         match message:
-            case ["started", kernel, keeper]:
-                self.kernel_pid, self.keeper_pid = kernel, keeper
+            case ["started", child, keeper]:
+                self.child_pid, self.keeper_pid = child, keeper
             case ["exit", status]:
                 self.status = status
+                self._loop.call_soon(self._on_news)
+            case ["reaped", pid, status]:
+                self.reaped[pid] = status
+                self._loop.call_soon(self._on_news)
             case ["dirty"]:
                 self._is_dirty = True
             case ["published"]:

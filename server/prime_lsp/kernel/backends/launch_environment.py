@@ -11,10 +11,11 @@ from typing import Any
 
 from prime_lsp.kernel.launch import script
 from prime_lsp.kernel.network import proxies
+from prime_lsp.kernel.python.finding import ProjectPython
 from prime_lsp.kernel.sandbox import places, policy, rules
 from prime_lsp.kernel.spec import KernelSpec
 from prime_lsp.protocol.errors import PrimeError
-from prime_lsp.supervision.access import Access, Trees
+from prime_lsp.supervision.access import Access, Trees, is_within
 
 _UNATTENDED = {
     "TERM": "dumb",
@@ -37,8 +38,15 @@ class LaunchEnvironment:
     """What goes before the kernel's command."""
 
 
-def prepare(spec: KernelSpec, proxy_url: str | None) -> LaunchEnvironment:
+def prepare(
+    spec: KernelSpec, python: ProjectPython | None, proxy_url: str | None, entry_id: str = ""
+) -> LaunchEnvironment:
+    """Changes are recorded for the cell `entry_id`, until the supervisor is told of another."""
     access, env = _access_and_variables(spec, proxy_url)
+    if spec.origin:
+        env = _in_worktree(env, spec.origin, policy.workspace(spec), has_python=bool(python))
+    if python:
+        env = python.activated(env)
     rights = access and rules.Rights.of(access, spec.grants)
     on_linux, is_supervised = sys.platform == "linux", policy.is_supervised(spec)
     request = {
@@ -48,18 +56,39 @@ def prepare(spec: KernelSpec, proxy_url: str | None) -> LaunchEnvironment:
         "scratch": str(policy.scratch_dir(spec)),
         "audit_journal": None if is_supervised else str(policy.audit_journal(spec)),
         "packages": list(map(str, policy.package_dirs(spec))),
+        "workspace": str(policy.workspace(spec)),
         "snapshots": str(policy.snapshot_dir(spec)),
         "context_file": str(spec.paths.session_dir(spec.session_id) / "context.pickle"),
         "snapshot_limit": spec.config.kernel.snapshot_max_mb * 2**20,
         "landlock": rules.landlock_rules(rights, is_supervised) if rights and on_linux else None,
-        "supervision": _supervision(spec, access) if access and is_supervised else None,
+        "supervision": None,
     }
+    if access and is_supervised:
+        request["supervision"] = _supervision(spec, access, entry_id)
     return LaunchEnvironment(request, rules.wrapper(rights) if rights and not on_linux else [])
 
 
-def _supervision(spec: KernelSpec, access: Access) -> dict[str, Any]:
+def _in_worktree(env: dict[str, str], origin: Path, top: Path, has_python: bool) -> dict[str, str]:
+    """No variable may lead to the original's code."""
+
+    def moved(entry: str) -> str:
+        return f"{top}{entry[len(str(origin)) :]}" if is_within(entry, str(origin)) else entry
+
+    env = {name: value for name, value in env.items() if name != "VIRTUAL_ENV"}
+    for name in ("PATH", "PYTHONPATH", "NODE_PATH", "UV_PROJECT_ENVIRONMENT"):
+        if name in env:
+            env[name] = os.pathsep.join(map(moved, env[name].split(os.pathsep)))
+    if not has_python and any((top / name).exists() for name in ("pyproject.toml", "setup.py")):
+        # The original may be installed, as editable, in a Python that is no environment.
+        code = top / "src" if (top / "src").is_dir() else top
+        env["PYTHONPATH"] = os.pathsep.join(filter(None, [str(code), env.get("PYTHONPATH")]))
+    return env
+
+
+def _supervision(spec: KernelSpec, access: Access, entry_id: str) -> dict[str, Any]:
     limits = spec.config.changes
     recording = {
+        "entry_id": entry_id,
         "spool": str(spec.paths.spool(spec.session_id)),
         "saver": {
             "outputs": str(policy.project_dir(spec) / "outputs-v1"),
@@ -107,7 +136,7 @@ def _access_and_variables(
             raise PrimeError(f"{problem} Run `/permissions ask` or `/permissions full`.")
         access = None
     scratch = policy.scratch_dir(spec)
-    for directory in (scratch, policy.snapshot_dir(spec), policy.project_dir(spec)):
+    for directory in (scratch, policy.snapshot_dir(spec), policy.startup_dir(spec)):
         directory.mkdir(parents=True, exist_ok=True)
     env = {**spec.env, **_UNATTENDED, "PWD": str(spec.cwd)}
     if access is None:

@@ -1,64 +1,63 @@
 """A running kernel: its process, its channels and its output."""
 
-import asyncio
-import json
 import os
+import secrets
 import signal
-import socket
+import stat
 import sys
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import anyio
 from anyio.abc import TaskGroup
-from jupyter_client.provisioning.local_provisioner import LocalProvisioner
 
 from prime_lsp.kernel.backends import launch_environment
 from prime_lsp.kernel.backends.channels import Channels
-from prime_lsp.kernel.backends.keeper_link import KeeperLink
-from prime_lsp.kernel.backends.start import start_keeper
+from prime_lsp.kernel.backends.command import DetachedCommand
+from prime_lsp.kernel.backends.interpreter import Interpreter
+from prime_lsp.kernel.backends.start import may_share_fork_server, start_project_keeper
+from prime_lsp.kernel.backends.tree import ProcessTree
 from prime_lsp.kernel.guard import Guard
 from prime_lsp.kernel.host_calls import Host, HostCalls
 from prime_lsp.kernel.network.hosts import Hosts
-from prime_lsp.kernel.network.proxy import Proxy
+from prime_lsp.kernel.python.finding import ProjectPython, find_python
 from prime_lsp.kernel.sandbox import places, policy
-from prime_lsp.kernel.spec import KernelSpec
+from prime_lsp.kernel.spec import Detached, KernelSpec
 from prime_lsp.supervision.access import Grant
-
-if TYPE_CHECKING:
-    import psutil
+from prime_lsp.supervision.processes import of_commands
 
 _INTERRUPT = signal.SIGUSR2
-_PIPE_CAPACITY = 2**20
-"""The most that a pipe can be made to hold, so that one read empties it."""
 _CLOCK_TICK = 0.01
+_DETACH_SECONDS = 5
+_NEEDED_AT_START = ("HOME", "LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH", "PYTHONNOUSERSITE")
 
 
 class KernelProcess:
     def __init__(
         self,
         spec: KernelSpec,
+        python: ProjectPython | None,
         host: Host,
         guard: Guard,
         hosts: Hosts,
         tasks: TaskGroup,
         on_output: Callable[[bytes], None],
     ) -> None:
-        self.channels = Channels(spec.paths.run, lambda data: self._calls.receive(data))
+        self.channels = Channels(spec.paths.run, self._receive)
+        self.tree = ProcessTree(spec, guard, hosts)
+        self.tree.on_exit = self._release
         self._calls: HostCalls = HostCalls(host, tasks, self.channels.send_comm)
-        self._spec = self._first_spec = spec
-        self._guard = guard
-        self._hosts = hosts
+        self._first_spec = spec
+        self._python = python
         self._on_output = on_output
-        self._loop = asyncio.get_running_loop()
-        self._ended = anyio.Event()
-        self._keeper: KeeperLink | None = None
-        self._proxy: Proxy | None = None
-        self._provisioner: LocalProvisioner | None = None
-        self._output: int | None = None
+        self._marks: dict[int, str] = {}
+        """Of the commands that were detached."""
+        self._exits: dict[int, int] = {}
+        """The status of a command whose end was heard of before its detachment."""
         self._is_supervised = policy.is_supervised(spec)
         self._anchors = [policy.workspace(spec)]
         if sys.platform == "linux" and spec.permissions != "full" and not self._is_supervised:
@@ -66,13 +65,8 @@ class KernelProcess:
         self._identities = list(map(_identity, self._anchors))
 
     @property
-    def pid(self) -> int | None:
-        return self._keeper.kernel_pid if self._keeper else None
-
-    @property
-    def status(self) -> int | None:
-        """How it exited, where that is known: negative for a signal."""
-        return self._keeper.status if self._keeper else None
+    def ended(self) -> bool:
+        return self.tree.exited.is_set()
 
     def can_serve(self, spec: KernelSpec) -> bool:
         """A sandbox is tied to the files that it started with, and limits can only be lowered.
@@ -84,70 +78,79 @@ class KernelProcess:
         has_rights = built_in <= wanted if self._is_supervised else built_in == wanted
         has_limits = spec.config.changes == self._first_spec.config.changes
         is_same = is_in_place and has_rights and (has_limits or not self._is_supervised)
-        return is_same and not spec.process.exceeds(self._spec.process)
+        has_python = find_python(spec) == self._python
+        return is_same and has_python and not spec.process.exceeds(self.tree.spec.process)
 
     def environment_update(self, spec: KernelSpec) -> dict[str, Any] | None:
         """What the next cell must be sent, if the session's environment has changed."""
-        if (spec.env, spec.process) == (self._spec.env, self._spec.process):
+        tree = self.tree
+        if (spec.env, spec.process) == (tree.spec.env, tree.spec.process):
             return None
-        request = launch_environment.prepare(spec, self._proxy.url if self._proxy else None).request
-        self._spec = spec
+        request = launch_environment.prepare(spec, self._python, tree.proxy_url).request
+        tree.spec = spec
         return {name: request[name] for name in ("env", "process")}
 
     def tell_supervisor(self, *message: object) -> None:
-        if self._keeper and self._is_supervised:
-            self._keeper.send(*message)
+        if self.tree.keeper and self._is_supervised:
+            self.tree.keeper.send(*message)
 
     def end_cell(self) -> None:
-        if self._keeper:
-            self._keeper.end_cell()
+        if self.tree.keeper:
+            self.tree.keeper.end_cell()
 
-    async def flush(self) -> None:
-        if self._keeper:
-            await self._keeper.flush()
-
-    @property
-    def ended(self) -> bool:
-        return self._ended.is_set()
-
-    async def launch(self) -> None:
+    async def launch(self, interpreter: Interpreter | None, may_share: bool) -> None:
         """Ask for the process. Requests can be sent at once, and wait in the channels."""
-        if self._spec.permissions != "full":
-            self._proxy = Proxy(self._hosts, lambda: self._spec.env, self._program_at)
-        prepared = launch_environment.prepare(self._spec, self._proxy.url if self._proxy else None)
+        spec = self.tree.spec
+        prepared = launch_environment.prepare(spec, self._python, self.tree.proxy_url)
+        request, connect = prepared.request | {"key": self.channels.key}, None
+        if interpreter:
+            request["command_env"] = {k: spec.env[k] for k in _NEEDED_AT_START if k in spec.env}
+            if may_share and may_share_fork_server(spec, request):
+                command = interpreter.command(spec, "fork-server")
+                connect = partial(start_project_keeper, spec, request, command, interpreter.sites)
+            else:
+                request["command"] = interpreter.command(spec, "kernel")
         self.channels.open()
-        self._output, sink = os.pipe()
-        os.set_blocking(self._output, False)
-        self._loop.add_reader(self._output, self.read_output)
         try:
-            keeper, self._provisioner = await start_keeper(self._spec, prepared.wrapper, sink)
-            self._keeper = KeeperLink(keeper, self._guard, self._hosts, self._keeper_ended)
             listeners = [listener.fileno() for listener in self.channels.listeners]
-            request = json.dumps(prepared.request | {"key": self.channels.key})
-            with suppress(ConnectionError):  # The reader sees the same, and marks the end.
-                socket.send_fds(keeper, [b"r"], [sink, *listeners])
-                await self._loop.sock_sendall(keeper, f"{request}\n".encode())
+            await self.tree.launch(request, prepared.wrapper, self._on_output, listeners, connect)
         finally:
-            os.close(sink)
             for listener in self.channels.listeners:
                 listener.close()
 
-    def read_output(self) -> None:
-        """Take what has been written. After a reply, that includes all of the cell's own."""
-        if self._output is None:
-            return
-        with suppress(BlockingIOError):
-            if data := os.read(self._output, _PIPE_CAPACITY):
-                if self._keeper:
-                    self._keeper.read()  # It may have named a file whose secrets these are.
-                self._on_output(data)
-            else:
-                self._loop.remove_reader(self._output)
+    async def detach_command(self) -> Detached | None:
+        """If the cell is waiting for a shell command, let that go on when the cell is stopped."""
+        tree = self.tree
+        fifo = policy.startup_dir(tree.spec) / f"output-{secrets.token_hex(8)}"
+        try:
+            os.mkfifo(fifo, 0o600)
+            pipe = os.open(fifo, os.O_RDWR | os.O_NOFOLLOW | os.O_NONBLOCK)
+        except OSError:
+            return None
+        reply = None
+        try:
+            with anyio.move_on_after(_DETACH_SECONDS):
+                if stat.S_ISFIFO(os.fstat(pipe).st_mode):
+                    content = {"fifo": str(fifo)}
+                    reply = await self.channels.request("control", "detach_request", content)
+        finally:
+            fifo.unlink(missing_ok=True)
+        match reply:
+            case {"pid": int(pid), "mark": str(mark), "command": str(command)} if not self.ended:
+                tree.read_output()
+                process = DetachedCommand(tree, pid, mark, list(tree.outputs)[-1])
+                tree.add_output(pipe, self._on_output)
+                self._marks[pid] = mark
+                if pid in self._exits:
+                    tree.spared[pid](self._exits.pop(pid))
+                return Detached(command, process)
+        os.close(pipe)
+        return None
 
     def interrupt(self) -> None:
-        if self.pid and not self.ended:
+        if self.tree.pid and not self.ended:
             with suppress(ProcessLookupError):
-                os.kill(self.pid, _INTERRUPT)
+                os.kill(self.tree.pid, _INTERRUPT)
             self.tell_supervisor("interrupt")
 
     def signal_started_since(self, moment: float, number: signal.Signals) -> None:
@@ -155,14 +158,16 @@ class KernelProcess:
         import psutil
 
         origin = psutil.boot_time() if sys.platform == "linux" else 0
-        spared: set[int] = set()
+        processes = self.tree.processes()
+        marks = {pid: mark for pid, mark in self._marks.items() if pid in self.tree.spared}
+        spared = {process.pid for process in of_commands(processes, marks)}
         chosen = []
-        for process in self._processes():
+        for process in processes:
             with suppress(psutil.Error):
-                if process.pid == self.pid:
+                if process.pid == self.tree.pid:
                     continue
                 earlier = process.create_time() - origin < moment - _CLOCK_TICK
-                if earlier or process.ppid() in spared:
+                if earlier or process.pid in spared or process.ppid() in spared:
                     spared.add(process.pid)
                 else:
                     chosen.append(process)
@@ -170,58 +175,19 @@ class KernelProcess:
             with suppress(psutil.Error):
                 process.send_signal(number)
 
-    def _processes(self) -> "list[psutil.Process]":
-        import psutil
-
-        with suppress(psutil.Error):
-            if self._keeper and self._keeper.keeper_pid and not self.ended:
-                return psutil.Process(self._keeper.keeper_pid).children(recursive=True)
-        return []
-
-    def _program_at(self, port: int) -> str:
-        import psutil
-
-        for process in self._processes():
-            with suppress(psutil.Error):
-                if any(link.laddr[1:] == (port,) for link in process.net_connections("tcp")):
-                    return process.name()
-        return "A program"
-
-    async def end(self) -> None:
-        """End the kernel and all that it started, and wait until they are gone."""
-        with anyio.move_on_after(10, shield=True):
-            if self._keeper:
-                with suppress(OSError):
-                    self._keeper.connection.shutdown(socket.SHUT_WR)
-                if self.pid:
-                    await self._ended.wait()
-            self._release()
-            if provisioner := self._provisioner:
-                self._provisioner = None
-                await provisioner.wait()
-                await provisioner.cleanup()
-        self._release()
-
-    def _keeper_ended(self) -> None:
-        if self.status is None and self.pid:
-            # The keeper itself was killed, so this process ends the kernel's descendants.
-            with suppress(ProcessLookupError, PermissionError):
-                os.killpg(self.pid, signal.SIGKILL)
-        self._release()
+    def _receive(self, data: dict[str, Any]) -> None:
+        match data:
+            case {"exited": int(pid), "status": int(status)}:
+                if tell := self.tree.spared.get(pid):
+                    tell(status)
+                else:
+                    self._exits = {pid: status}
+            case _:
+                self._calls.receive(data)
 
     def _release(self) -> None:
-        self.read_output()
-        if self._output is not None:
-            self._loop.remove_reader(self._output)
-            os.close(self._output)
-        if self._keeper:
-            self._keeper.close()
-        if self._proxy:
-            self._proxy.close()
-        self._output = None
         self._calls.cancel_all()
         self.channels.close()
-        self._ended.set()
 
 
 def _on_paths(spec: KernelSpec) -> set[Grant]:

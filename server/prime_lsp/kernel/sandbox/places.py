@@ -77,7 +77,7 @@ def package_caches(env: Mapping[str, str]) -> list[str]:
     cargo = Path(env.get("CARGO_HOME") or home(env) / ".cargo")
     return [
         *_named(env, _CACHE_VARIABLES),
-        *_below(_cache_home(env), _IN_CACHE_HOME),
+        *_below(cache_home(env), _IN_CACHE_HOME),
         *_below(_data_home(env), _IN_DATA_HOME),
         *_below(home(env), _IN_HOME),
         *_below(cargo, _IN_CARGO_HOME),
@@ -87,9 +87,9 @@ def package_caches(env: Mapping[str, str]) -> list[str]:
 def caches_to_create(env: Mapping[str, str]) -> list[str]:
     """Those whose tool may be running for the first time. Landlock grants only what exists."""
     caches = [*_named(env, _CACHE_VARIABLES), f"{home(env)}/.npm"]
-    caches += _below(_cache_home(env), ("pip", "uv", "go-build", "pre-commit"))
+    caches += _below(cache_home(env), ("pip", "uv", "go-build", "pre-commit"))
     if shutil.which("pnpm", path=env.get("PATH")):
-        caches += [f"{_data_home(env)}/pnpm", f"{_cache_home(env)}/pnpm"]
+        caches += [f"{_data_home(env)}/pnpm", f"{cache_home(env)}/pnpm"]
     return caches
 
 
@@ -166,6 +166,11 @@ def _data_home(env: Mapping[str, str]) -> Path:
     return Path(env.get("XDG_DATA_HOME") or home(env) / ".local/share")
 
 
-def _cache_home(env: Mapping[str, str]) -> Path:
+def config_home(env: Mapping[str, str]) -> Path:
+    usual = home(env) / ("Library/Application Support" if sys.platform == "darwin" else ".config")
+    return Path(env.get("XDG_CONFIG_HOME") or usual)
+
+
+def cache_home(env: Mapping[str, str]) -> Path:
     usual = home(env) / ("Library/Caches" if sys.platform == "darwin" else ".cache")
     return Path(env.get("XDG_CACHE_HOME") or usual)

@@ -38,6 +38,21 @@ def snapshot_dir(spec: KernelSpec) -> Path:
     return spec.paths.session_dir(spec.session_id) / "kernel"
 
 
+def output_dir(spec: KernelSpec) -> Path:
+    """Among the project's files, which every program of a shared fork server's kernel can read."""
+    return project_dir(spec) / "cell-output" / spec.session_id
+
+
+def startup_dir(spec: KernelSpec) -> Path:
+    """What a project's Python writes as it loads IPython. It holds code, so `plan` has its own."""
+    return project_dir(spec) / ("startup-plan" if spec.permissions == "plan" else "startup")
+
+
+def worktree_mark(spec: KernelSpec) -> Path:
+    """It exists once the kernel's worktree has been given its dependencies."""
+    return spec.paths.worktrees / str(spec.paths.worktree_owner(spec.cwd)) / "has-dependencies"
+
+
 def package_dirs(spec: KernelSpec) -> list[Path]:
     """Cells import from all of them, and `%pip` fills the first.
 
@@ -76,7 +91,7 @@ def access(spec: KernelSpec) -> Access | None:
             "put it back, or start a new session there."
         )
     protected = real.all([paths.state_dir, paths.config_dir, paths.config_file, paths.run])
-    own = [scratch_dir(spec), snapshot_dir(spec)]
+    own = [scratch_dir(spec), snapshot_dir(spec), startup_dir(spec)]
     repository, project = places.git_directory(root), project_dir(spec)
     # What the user has chosen to work in, or keeps among temporary files, is not hidden.
     workspace_path = str(root)
@@ -99,7 +114,7 @@ def access(spec: KernelSpec) -> Access | None:
     session_ids = (spec.session_id, spec.root_id or spec.session_id)
     shown = [
         *(place(name) for name in session_ids for place in (paths.log, paths.session_dir)),
-        *(project, paths.config_file, paths.config_dir / "harness"),
+        *(project, paths.overlays, paths.config_file, paths.config_dir / "harness"),
         *([root] if paths.worktree_owner(root) else []),
     ]
     return Access(

@@ -140,8 +140,17 @@ class WriteParams(AuthorParams, PathParams):
 class EditParams(AuthorParams, PathParams):
     old: str
     new: str
+    every_match: bool = False
 
 
+class EditorFound(Model):
+    is_open: bool
+    has_plugin: bool
+
+
+FIND_EDITOR = Command(
+    "files.findEditor", PathParams, EditorFound, "Whether an editor has a folder.", repeatable=True
+)
 READ_FILE = Command(
     "files.read", ReadParams, FileText, "Give a file's text, saved or not.", repeatable=True
 )

@@ -90,6 +90,7 @@ class ChooseParams(Choices):
     session_id: str
     interactive: bool | None = None
     """Whether anyone can answer a request for approval."""
+    end_jobs: bool | None = None
     reset: list[Literal["model", "thinking", "permissions"]] = Field(default_factory=list)
     """Choices that go back to the config's default."""
 

@@ -31,6 +31,8 @@ Phase = Literal[
     "inactive",
 ]
 NEEDS_APPROVAL = "needs approval"
+JOB_STATUS = "Job "
+"""How a running job's line in an agent's `status` starts."""
 
 
 class Totals(Model):
@@ -128,6 +130,14 @@ class AgentInfo(Model):
     def is_busy(self) -> bool:
         """It or a descendant is at work."""
         return self.state == "running" or self.waiting or self.running_below > 0
+
+    @property
+    def has_jobs(self) -> bool:
+        return any(line.startswith(JOB_STATUS) for line in self.status)
+
+    def status_without_jobs(self) -> list[str]:
+        """For an agent whose worker has gone."""
+        return [line for line in self.status if not line.startswith(JOB_STATUS)]
 
     @property
     def tree_label(self) -> str:

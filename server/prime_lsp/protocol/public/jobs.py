@@ -8,9 +8,6 @@ from prime_lsp.protocol.public.unattended import LineParams
 
 JobState = Literal["running", "exited", "stopped", "lost"]
 
-JOB_STATUS = "Job "
-"""How a running job's line in an agent's `status` starts."""
-
 
 class JobInfo(Model):
     id: str
@@ -34,7 +31,7 @@ class JobInfo(Model):
 
 class Jobs(Done):
     jobs: list[JobInfo]
-    """Of the agent and its descendants: those that run, and the latest that have ended."""
+    """Those that the agent or a descendant runs, then the agent's latest that have ended."""
 
 
 class JobParams(SessionParams):

@@ -21,7 +21,8 @@ class Editor:
         await editor.hover("shop/cart.py", line=42, column=17)
 
     Results are lists of dicts with `path`, `line`, `column` and `text` (that line), whose keys are
-    also attributes. Without VS Code or Neovim on this project, each method raises at once.
+    also attributes. Each prints as one line.
+    Without VS Code or Neovim on this project, each method raises at once.
     """
 
     async def diagnostics(self, path: PathLike | None = None) -> list[Fields]:
@@ -98,8 +99,20 @@ async def _ask(method: str, path: PathLike | None, **details: Any) -> dict[str, 
     return answer
 
 
+class Finding(Fields):
+    def __repr__(self) -> str:
+        words = (self.get(key) for key in ("severity", "kind", "name", "message"))
+        label = " ".join(" ".join(map(str, filter(None, words))).split())
+        return f"{self.path}:{self.line}:{self.column}: {label or self.text.strip()}"
+
+
+class Findings(list[Fields]):
+    def __repr__(self) -> str:
+        return "\n".join(map(repr, self)) or "[]"
+
+
 def _found(answer: dict[str, Any]) -> list[Fields]:
-    return [Fields(finding, path=_short(finding["path"])) for finding in answer["findings"]]
+    return Findings(Finding(found, path=_short(found["path"])) for found in answer["findings"])
 
 
 def _short(path: str) -> str:

@@ -37,7 +37,7 @@ class Subagent:
         """Its last answer, once it and all its descendants are at rest.
 
         Raises TimeoutError after `timeout` seconds, rlm.SubagentError if it did not finish, and
-        rlm.MessagePending if the user steers you meanwhile. The cell's own time limit holds too.
+        rlm.MessagePending if the user steers you meanwhile. The cell's time limit stands still.
         """
         ended = await call("rlm.result", child=self.session_id, timeout=timeout)
         match ended["outcome"]:

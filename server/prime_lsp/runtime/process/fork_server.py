@@ -4,7 +4,6 @@ Whatever this process reads, every later kernel could find in its memory. So it 
 the fork comes first, and only the child hears the caller.
 """
 
-import fcntl
 import gc
 import os
 import select
@@ -14,7 +13,8 @@ import sys
 from functools import partial
 from typing import TYPE_CHECKING
 
-from prime_lsp.runtime.process import keeper
+from prime_lsp.runtime.process import child, keeper, proof, warden
+from prime_lsp.runtime.process.request import Request
 
 if TYPE_CHECKING:
     from prime_lsp.runtime.process.kernel import AgentKernel
@@ -36,7 +36,7 @@ def main(listener_fd: str, token_file: str, ipython_dir: str) -> None:
         with connection:
             if os.fork() == 0:
                 listener.close()
-                keeper.run_and_exit(partial(_answer, connection, token_file, kernel))
+                child.run_and_exit(partial(_answer, connection, token_file, kernel))
 
 
 def _answer(connection: socket.socket, token_file: str, kernel: "AgentKernel") -> None:
@@ -44,23 +44,15 @@ def _answer(connection: socket.socket, token_file: str, kernel: "AgentKernel") -
 
     os.setsid()
     connection.settimeout(_TIMEOUT_SECONDS)
-    if _holds_token(connection, token_file):
+    if proof.is_shown(connection, token_file):
         connection.settimeout(None)
-        keeper.keep(connection, partial(serve, kernel))
-
-
-def _holds_token(connection: socket.socket, token_file: str) -> bool:
-    """The proof is the token's file, open for reading, so that the token stays out of memory."""
-    _, descriptors, _, _ = socket.recv_fds(connection, 1, 1)
-    if not descriptors:
-        return False
-    (proof,) = descriptors
-    # The sandbox lets a cell open any file as a mere path, or with neither right.
-    readable = fcntl.fcntl(proof, fcntl.F_GETFL) & (os.O_PATH | os.O_ACCMODE) == os.O_RDONLY
-    genuine = os.path.samestat(os.fstat(proof), os.stat(token_file))
-    os.close(proof)
-    return readable and genuine
+        request = Request.receive(connection)
+        if request.is_fork_server:
+            connection.close()
+            warden.run(request, token_file)
+        else:
+            keeper.keep(connection, request, partial(serve, kernel))
 
 
 if __name__ == "__main__":
-    keeper.run_and_exit(partial(main, *sys.argv[1:]))
+    child.run_and_exit(partial(main, *sys.argv[1:]))

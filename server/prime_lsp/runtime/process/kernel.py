@@ -12,6 +12,7 @@ import signal
 import threading
 from collections.abc import Awaitable
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +28,7 @@ from prime_lsp.runtime.process.environment import SessionEnvironment
 from prime_lsp.runtime.process.request import Request
 from prime_lsp.runtime.process.streams import Streams
 from prime_lsp.runtime.shell import tracebacks
+from prime_lsp.runtime.shell.commands import commands
 from prime_lsp.runtime.shell.interactive import Shell
 from prime_lsp.runtime.snapshots.recovery import Recovery
 
@@ -60,6 +62,7 @@ class AgentKernel(IPythonKernel):
         self.control_handlers |= {
             "comm_msg": lambda _stream, _ident, message: bridge.receive(message["content"]["data"]),
             "snapshot_request": self._snapshot_request,
+            "detach_request": self._detach_request,
         }
         signal.signal(signal.SIGINT, signal.default_int_handler)
         self.pre_handler_hook()
@@ -134,6 +137,13 @@ class AgentKernel(IPythonKernel):
             self.control_thread.io_loop.add_callback(self._reply, stream, ident, parent, {})
 
         threading.Thread(target=save, daemon=True).start()
+
+    def _detach_request(self, stream: ZMQStream, ident: Any, parent: Message) -> None:
+        reply = commands.detach(
+            partial(self._streams.switch, parent["content"]["fifo"]),
+            lambda pid, status: self._send_to_host({"exited": pid, "status": status}),
+        )
+        self._reply(stream, ident, parent, reply)
 
     def _reply(self, stream: ZMQStream, ident: Any, parent: Message, content: Message) -> None:
         kind = parent["msg_type"].replace("_request", "_reply")

@@ -1,4 +1,4 @@
-"""A kernel that starts from nothing, for the stock provisioner."""
+"""A keeper that starts from nothing, for the stock provisioner."""
 
 import os
 import socket
@@ -15,4 +15,5 @@ def _serve(request: Request) -> None:
 
 
 if __name__ == "__main__":
-    keeper.keep(socket.socket(fileno=int(sys.argv[1])), _serve)
+    _connection = socket.socket(fileno=int(sys.argv[1]))
+    keeper.keep(_connection, Request.receive(_connection), _serve)

@@ -11,14 +11,14 @@ import sys
 import warnings
 from pathlib import Path
 
-from prime_lsp.runtime import audit
-from prime_lsp.runtime.process import linux
+from prime_lsp.runtime import audit, skills
 from prime_lsp.runtime.process.environment import SessionEnvironment
 from prime_lsp.runtime.process.kernel import AgentKernel
 from prime_lsp.runtime.process.request import Request
 from prime_lsp.runtime.shell.images import InlinePlots
 from prime_lsp.runtime.shell.interactive import create_shell
 from prime_lsp.runtime.shell.packages import Packages
+from prime_lsp.runtime.shell.reloading import Reloader
 
 
 def preload(ipython_dir: str) -> AgentKernel:
@@ -38,11 +38,11 @@ def preload(ipython_dir: str) -> AgentKernel:
 
 
 def serve(kernel: AgentKernel, request: Request) -> None:
-    if request.landlock:
-        linux.confine(**request.landlock)
     os.chdir(request.cwd)
     sys.argv = [""]
     _set_up_imports(kernel, *map(Path, request.packages))
+    sys.meta_path.insert(0, reloader := Reloader(request.workspace))
+    kernel.shell.before_cell = (reloader.before_cell, skills.import_named)
     environment = SessionEnvironment()
     environment.take(request.env, request.process)
     if request.audit_journal:

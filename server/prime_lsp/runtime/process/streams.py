@@ -14,6 +14,13 @@ class Streams:
         self._open = {descriptor: _unbuffered(descriptor) for descriptor in _NAMES}
         self.restore()
 
+    def switch(self, fifo: str) -> int:
+        """Write to that pipe from now on. Gives the former one, which the caller must close."""
+        former, self._pipe = self._pipe, os.open(fifo, os.O_WRONLY)
+        for descriptor in _NAMES:
+            os.dup2(self._pipe, descriptor)
+        return former
+
     def restore(self) -> None:
         """Undo whatever closed, detached or redirected them."""
         for descriptor, name in _NAMES.items():

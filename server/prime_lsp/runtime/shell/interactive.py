@@ -6,18 +6,20 @@ its order, and what was printed before a crash still arrives.
 
 # mypy: allow-untyped-calls
 
+import ast
 import asyncio
 import importlib
 import inspect
+import os
 import pkgutil
 import re
 import shlex
-import shutil
-import subprocess
 import sys
 import tempfile
 import traceback
-from collections.abc import Mapping
+import warnings
+from collections.abc import Callable, Mapping
+from pathlib import Path
 from tokenize import TokenInfo
 from typing import Any
 
@@ -37,10 +39,16 @@ from traitlets.config import Config
 
 from prime_lsp.runtime import api
 from prime_lsp.runtime.shell import images, tracebacks
+from prime_lsp.runtime.shell.commands import commands
 from prime_lsp.runtime.shell.filling import fill
 from prime_lsp.runtime.snapshots import snapshot
 
 _HERE_DOCUMENT = re.compile(r"""(?<!<)<<-?\s*(['"]?)[A-Za-z_]\w*\1\s*(?:$|>)""")
+_NOTE_FAILURES = """
+{{ __failed={0}; BASH_ENV={1}; }} 2>/dev/null
+trap '{{ printf "%s %s" $? "$BASH_COMMAND" >"$__failed" || :; }} 2>/dev/null' ERR
+{{ if [ -n "$BASH_ENV" ]; then . "$BASH_ENV"; else unset BASH_ENV; fi; }} 2>/dev/null
+"""
 
 
 class _HelpUnlessShell(HelpEnd):
@@ -86,6 +94,7 @@ class Shell(InteractiveShell):
     display_formatter: DisplayFormatter
     gallery = images.Gallery()
     wants_restart = False
+    before_cell: tuple[Callable[[ast.Module], None], ...] = ()
 
     async def run(self, code: str, number: int) -> bool:
         """Run a cell to its end, and say whether it succeeded."""
@@ -94,6 +103,7 @@ class Shell(InteractiveShell):
             transformed, problem = self.transform_cell(code), None
         except Exception:  # noqa: BLE001 - IPython reports it as the cell's error
             transformed, problem = code, sys.exc_info()
+        self._prepare(transformed)
         result = await self.run_cell_async(
             code, transformed_cell=transformed, preprocessing_exc_tuple=problem
         )
@@ -101,6 +111,18 @@ class Shell(InteractiveShell):
         self.events.trigger("post_run_cell", result)
         self.user_ns.update({n: v for n, v in snapshot.provided.items() if n not in self.user_ns})
         return bool(result.success)
+
+    def _prepare(self, code: str) -> None:
+        try:
+            with warnings.catch_warnings(action="ignore"):  # The cell's own compilation warns.
+                tree = ast.parse(code)
+        except (SyntaxError, ValueError, RecursionError, MemoryError):
+            return
+        for prepare in self.before_cell:
+            try:
+                prepare(tree)
+            except Exception as error:  # noqa: BLE001 - imports run the project's code
+                print(f"[{type(error).__name__}: {error}]")
 
     def show(self, bundle: Mapping[str, Any]) -> None:
         text = self.gallery.add(bundle) or bundle.get("text/markdown") or bundle.get("text/plain")
@@ -127,10 +149,11 @@ class Shell(InteractiveShell):
         if "\n" not in cmd and _HERE_DOCUMENT.search(cmd):
             # bash would get an empty document, and the lines that follow would run as Python.
             raise UsageError("A `!` command is one line; put a here-document in a `%%bash` cell.")
-        status = subprocess.call([_bash(), "-c", self._filled(cmd, "Ran")])
+        line = self._filled(cmd, "Ran")
+        status = commands.run(["-c", line], line)[0]
         self.user_ns["_exit_code"] = status
         if status:
-            print(f"[exit status {status}]")
+            print(_failure(status, line))
 
     def getoutput(self, cmd: str, split: bool = True, depth: int = 0) -> SList | LSString:
         """`lines = !command` and `!!command`."""
@@ -161,24 +184,25 @@ class Shell(InteractiveShell):
         return filled.line
 
     def _output_of(self, command: str) -> str:
-        done = subprocess.run(
-            [_bash(), "-c", command], stdout=subprocess.PIPE, stderr=subprocess.STDOUT, check=False
-        )
-        self.user_ns["_exit_code"] = done.returncode
-        return done.stdout.decode(errors="replace")
+        status, output = commands.run(["-c", command], command, capture=True)
+        self.user_ns["_exit_code"] = status
+        return output.decode(errors="replace")
 
     @no_var_expand
     def run_script(self, line: str, cell: str) -> None:
         """Run the cell with bash. Words after `%%bash` are its options, such as `-e`."""
         line = self._filled(line, "Ran with")
         # From a file, so that a command which reads its input does not swallow the script.
-        with tempfile.NamedTemporaryFile("w", prefix="cell-", suffix=".sh") as script:
-            script.write(cell)
-            script.flush()
+        with tempfile.TemporaryDirectory(prefix="cell-") as folder:
+            script, start, failed = (Path(folder, name) for name in ("cell.sh", "start", "failed"))
+            script.write_text(cell)
+            failed.touch()
+            start.write_text(_NOTE_FAILURES.format(*map(shlex.quote, (str(failed), _bash_env()))))
             options, _, arguments = f" {line} ".partition(" -s ")
-            command = [_bash(), *shlex.split(options), script.name, *shlex.split(arguments)]
-            if status := subprocess.call(command):
-                raise UsageError(f"[exit status {status}]")
+            words = [*shlex.split(options), str(script), *shlex.split(arguments)]
+            if status := commands.run(words, cell.strip(), BASH_ENV=str(start))[0]:
+                known, _, command = failed.read_text(errors="replace").partition(" ")
+                raise UsageError(_failure(status, command if known == str(status) else "%%bash"))
 
     def set_parent(self, parent: object) -> None:
         """ipykernel names the request that output belongs to. One stream needs no such label."""
@@ -204,8 +228,13 @@ class Shell(InteractiveShell):
         """There is no completer."""
 
 
-def _bash() -> str:
-    return shutil.which("bash") or "/bin/sh"
+def _bash_env() -> str:
+    return os.environ.get("BASH_ENV", "")
+
+
+def _failure(status: int, command: str) -> str:
+    name = " ".join(command.split())
+    return f"[exit status {status}: {name if len(name) <= 100 else name[:99] + '…'}]"
 
 
 def _cell_magic_first(lines: list[str]) -> list[str]:

@@ -1,28 +1,36 @@
 """`%pip`, which installs into a virtual environment that only kernels use."""
 
+import hashlib
 import importlib
-import importlib.util
+import os
 import shlex
-import shutil
 import site
 import subprocess
 import sys
 import sysconfig
+from importlib.machinery import PathFinder
 from pathlib import Path
 
 from IPython.core.error import UsageError
 
+from prime_lsp.runtime import interpreter
+
 
 class Packages:
     def __init__(self, directory: Path) -> None:
-        self._prefix = directory / sys.implementation.cache_tag
+        name = sys.implementation.cache_tag
+        if interpreter.overlay:
+            name += f"-{hashlib.sha256(os.fsencode(sys.prefix)).hexdigest()[:8]}"
+        self._prefix = directory / name
         self._site = Path(sysconfig.get_path("purelib", "venv", {"base": str(self._prefix)}))
         self._python = str(self._prefix / "bin" / "python")
 
     def activate(self) -> None:
-        """Make what is installed importable, ahead of prime-lsp's own dependencies."""
+        """Make what is installed importable: after the project's packages, and before ours."""
         if str(self._site) not in sys.path:
-            sys.path.insert(sys.path.index("") + 1 if "" in sys.path else 0, str(self._site))
+            after = sys.path.index("") + 1 if "" in sys.path else 0
+            at = sys.path.index(interpreter.overlay) if interpreter.overlay in sys.path else after
+            sys.path.insert(at if interpreter.overlay else after, str(self._site))
         if self._site.is_dir():
             site.addsitedir(str(self._site))
             importlib.invalidate_caches()
@@ -48,20 +56,8 @@ class Packages:
         (self._site / "kernel.pth").write_text("\n".join(site.getsitepackages()) + "\n")
 
     def _command(self, arguments: list[str]) -> list[str]:
+        """prime-lsp's own pip, which Python can run from where it is."""
+        pip = PathFinder.find_spec("pip", [interpreter.overlay] if interpreter.overlay else None)
+        assert pip and pip.origin
         quiet = ["--disable-pip-version-check", "--no-input"]
-        if pip := _find_pip():
-            return [self._python, str(pip), *quiet, *arguments]
-        if uv := shutil.which("uv"):
-            return [uv, "pip", *arguments, "--python", self._python]
-        if program := shutil.which("pip3"):
-            return [program, "--python", self._python, *quiet, *arguments]
-        raise UsageError("Neither pip nor uv was found; ask the user to install one of them.")
-
-
-def _find_pip() -> Path | None:
-    """pip's package, which Python can run as it is: installed, or in the wheel Python ships."""
-    if (installed := importlib.util.find_spec("pip")) and installed.origin:
-        return Path(installed.origin).parent
-    bundled = Path(sysconfig.get_path("stdlib"), "ensurepip", "_bundled")
-    directory = Path(sysconfig.get_config_var("WHEEL_PKG_DIR") or bundled)
-    return next((wheel / "pip" for wheel in directory.glob("pip-*.whl")), None)
+        return [self._python, os.path.dirname(pip.origin), *quiet, *arguments]

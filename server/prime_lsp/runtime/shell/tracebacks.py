@@ -1,6 +1,7 @@
 """Short, plain tracebacks that hold only the frames a cell's author can act on."""
 
 import os
+import re
 import traceback
 from pathlib import Path
 
@@ -16,7 +17,8 @@ _LONGEST_LINE = 200
 def describe(error: BaseException) -> str:
     report = traceback.TracebackException.from_exception(error, lookup_lines=False)
     _shorten(report, only_cells=isinstance(error, HostError))
-    text = "".join(report.format()).replace(f"{HostError.__module__}.", "")
+    text = "".join(report.format())
+    text = re.sub(r"^prime_lsp\.runtime\.[\w.]+\.", "", text, flags=re.MULTILINE)
     if isinstance(error, RuntimeError) and "event loop" in str(error) and "running" in str(error):
         text += "Cells run in an event loop: write `await f()` at the top level.\n"
     if isinstance(error, EOFError) and "reading a line" in str(error):

@@ -146,7 +146,7 @@ class Recovery:
         ]
         if present and (behind := self.cells - index.cells):
             notes.append(f"Values may date from before the last {behind} finished cell(s).")
-        return [*notes, "Background tasks and processes have ended."]
+        return [*notes, "Background tasks and processes have ended, except jobs."]
 
 
 def _listed(items: Iterable[str]) -> str:

@@ -205,6 +205,9 @@ class Buffers:
     def plugin_for(self, directory: Path, path: Path | None) -> Editor | None:
         """The editor to ask about a file, or about the project in `directory`."""
         holding = [buffer.editor for buffer in self.of(path)] if path else []
+        return next((e for e in (*holding, *self.editors_in(directory)) if e.plugin), None)
+
+    def editors_in(self, directory: Path) -> list[Editor]:
+        """The last used first."""
         latest = sorted(self._editors.values(), key=lambda editor: -editor.used)
-        nearby = (editor for editor in latest if editor.works_in(directory))
-        return next((e for e in itertools.chain(holding, nearby) if e.plugin), None)
+        return [editor for editor in latest if editor.works_in(directory)]

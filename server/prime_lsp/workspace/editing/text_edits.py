@@ -45,8 +45,8 @@ def written(path: Path, data: bytes | None, text: str) -> bytes:
     return _in_same_encoding(path, data or b"", text)
 
 
-def edited(path: Path, data: bytes | None, old: str, new: str) -> bytes:
-    """The file with the one match of `old` replaced."""
+def edited(path: Path, data: bytes | None, old: str, new: str, every_match: bool) -> bytes:
+    """The file with the one match of `old` replaced, or else every match."""
     stored = text_of(path, data)
     text, old, new = plain(stored), plain(old), with_ending(new, "\n")
     if not old and text:
@@ -54,12 +54,12 @@ def edited(path: Path, data: bytes | None, old: str, new: str) -> bytes:
     start = text.find(old)
     if start < 0:
         raise PrimeError(f"old_str is not in {path}. {_nearest(text, old)}")
-    if old and text.find(old, start + 1) >= 0:
+    if old and not every_match and text.find(old, start + 1) >= 0:
         raise PrimeError(
-            f"old_str matches more than once in {path}; add nearby text to single one out.\n"
-            + _matches(text, old)
+            f"old_str matches more than once in {path}; add nearby text to single one out, "
+            "or pass all=True.\n" + _matches(text, old)
         )
-    text = restyle(text[:start] + new + text[start + len(old) :], stored)
+    text = restyle(text.replace(old, new), stored)
     return _in_same_encoding(path, data or b"", text)
 
 

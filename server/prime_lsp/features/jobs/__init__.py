@@ -1,0 +1,1 @@
+"""Commands that run beside the conversation, such as servers, watchers and training runs."""

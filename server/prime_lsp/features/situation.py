@@ -1,0 +1,197 @@
+"""Telling the model where it is: one block before its first prompt, then the lines that change."""
+
+import json
+import os
+import platform
+import re
+import time
+from contextlib import suppress
+from datetime import date
+from pathlib import Path
+
+from anyio.to_thread import run_sync
+
+from prime_lsp.agent.agent import Agent
+from prime_lsp.agent.family import Family
+from prime_lsp.features.base import Feature
+from prime_lsp.features.jobs.jobs import JobsFeature
+from prime_lsp.kernel.python.finding import ProjectPython, find_python
+from prime_lsp.kernel.sandbox import policy
+from prime_lsp.kernel.spec import KernelSpec
+from prime_lsp.protocol.errors import PrimeError
+from prime_lsp.protocol.internal.buffers import FIND_EDITOR, PathParams
+from prime_lsp.protocol.stored.log import Record, TurnEnded
+from prime_lsp.sessions.log import record_in
+from prime_lsp.text.decoding import valid_unicode
+from prime_lsp.workspace.git import count_changed, git_dir
+
+ORIGIN = "prime.situation"
+
+_GIT_SECONDS = 1
+_SHARED_SECONDS = 2
+_LONGEST_LISTING = 400
+_PLAIN_NAME = re.compile(r"[\w.+@/-]+")
+_UNLISTED = (".git", "__pycache__")
+_UNDER_WAY = {
+    "MERGE_HEAD": "merge",
+    "rebase-merge": "rebase",
+    "rebase-apply": "rebase",
+    "CHERRY_PICK_HEAD": "cherry-pick",
+    "BISECT_LOG": "bisect",
+}
+_MODES = {
+    "plan": "the project is read-only",
+    "ask": "the user approves each cell",
+    "workspace": "writes outside the project, and hosts other than registries, need approval",
+    "full": "no sandbox",
+}
+
+Surveys = dict[Path, tuple[float, dict[str, str]]]
+"""By directory, the lines on its files and when they were made. Siblings share them."""
+
+
+class Told(Record):
+    """All the lines, as the model knows them."""
+
+    custom_type = "prime.situation_told"
+    lines: dict[str, str]
+
+
+class Situation(Feature):
+    def __init__(self, agent: Agent, family: Family, jobs: JobsFeature, surveys: Surveys) -> None:
+        super().__init__(agent, family)
+        self._jobs = jobs
+        self._surveys = surveys
+        self._told: dict[str, str] = {}
+        self._surveyed_at: str | None = None
+        """What HEAD named when this turn's slow lines were made."""
+        self._problem_shown = ""
+
+    async def before_turn(self) -> None:
+        self._surveyed_at = None
+        await self.at_boundary()
+
+    async def at_boundary(self) -> None:
+        agent = self.agent
+        spec = agent.rights.kernel_spec()
+        top = policy.workspace(spec)
+        if self._surveyed_at is None:
+            latest = next(agent.log.ancestry(agent.log.leaf_id, Told), None)
+            told = latest and record_in(latest, Told)
+            self._told = told.lines if told else {}
+        lines = self._told | {
+            "Date": f"{date.today():%Y-%m-%d, %A}",
+            "System": f"{platform.system()} {platform.machine()}, {os.cpu_count()} cores",
+            "Python": self._python(spec),
+            "Permissions": f"{spec.permissions}; {_MODES[spec.permissions]}",
+            "Limits": f"{spec.config.kernel.timeout_seconds:g} s and "
+            f"{spec.config.kernel.max_output_chars:,} characters of output a cell",
+        }
+        if (head := _head(top)) != self._surveyed_at:
+            self._surveyed_at = head
+            lines |= await self._survey(top, head) | await self._attendance(spec)
+        if changed := {name: line for name, line in lines.items() if line != self._told.get(name)}:
+            title = "What has changed around you" if self._told else "Where you are"
+            agent.inbox.deliver_at_once(agent.message(ORIGIN, title, _text(changed), display=False))
+            agent.log.record(Told(lines=lines))
+            self._told = lines
+
+    async def after_turn(self, ended: TurnEnded) -> None:
+        self._surveyed_at = None
+
+    async def reminder(self) -> str:
+        told = self.agent.log.last(Told)
+        return f"Where you are:\n{_text(self._told or told.lines)}" if told else ""
+
+    def _python(self, spec: KernelSpec) -> str:
+        python, unusable = find_python(spec), self.agent.kernel.python_problem
+        if unusable and unusable[0] == python:
+            if unusable[1] != self._problem_shown and self.agent.parent_id is None:
+                self._problem_shown = unusable[1]
+                self.agent.notify(unusable[1])
+            return unusable[1]
+        if python:
+            return f"the project's, {_name(python, spec.cwd)}, for cells and first on the PATH"
+        if spec.origin and not policy.worktree_mark(spec).exists():
+            return "the project's, if it has an environment"
+        return f"prime-lsp's own {platform.python_version()}; the project has no environment"
+
+    async def _survey(self, top: Path, head: str) -> dict[str, str]:
+        agent = self.agent
+        made_at, lines = self._surveys.get(agent.cwd, (0, {}))
+        is_new_child = agent.parent_id and not self._told
+        if not (is_new_child and time.monotonic() < made_at + _SHARED_SECONDS):
+            lines = await run_sync(lambda: {"Git": _git(top, head), "Files": _files(agent.cwd)})
+            self._surveys[agent.cwd] = (time.monotonic(), lines)
+        return lines
+
+    async def _attendance(self, spec: KernelSpec) -> dict[str, str]:
+        lines = {}
+        if spec.origin:
+            lines["Worktree"] = (
+                f"you work in your own copy of {spec.origin}. Edit and test only here, and do not "
+                "commit: your parent merges your changes"
+            )
+        else:
+            params = PathParams(path=str(spec.cwd.resolve()))
+            editor = await self.agent.shared.workspace.call(FIND_EDITOR, params)
+            kind = "attached" if editor.is_open else "none"
+            lines["Editor"] = kind if editor.has_plugin else f"{kind}; `editor` does not work"
+        if await self._jobs.end_with_run():
+            lines["Jobs"] = "stopped when the run ends, so wait for those that must finish"
+        elif "Jobs" in self._told:
+            lines["Jobs"] = "outlive your turn"
+        return lines
+
+
+def _text(lines: dict[str, str]) -> str:
+    return valid_unicode("\n".join(f"{name}: {line}" for name, line in lines.items()))
+
+
+def _name(python: ProjectPython, cwd: Path) -> str:
+    name, version = _quoted(python.path.removeprefix(f"{cwd}/")), ""
+    if python.prefix:
+        version = next((lib.name for lib in Path(python.prefix).glob("lib/python3.??")), "")
+    return f"{name} ({version.removeprefix('python')})" if version else name
+
+
+def _head(top: Path) -> str:
+    """Empty outside a repository."""
+    with suppress(OSError):
+        if (file := git_dir(top) / "HEAD").is_file() and not file.is_symlink():
+            named = file.read_text(errors="replace").strip()
+            if named.startswith("ref: refs/heads/"):
+                return f"branch {_quoted(named.removeprefix('ref: refs/heads/')[:100])}"
+            return f"detached at {named[:8]}" if re.fullmatch("[0-9a-f]{40,64}", named) else ""
+    return ""
+
+
+def _git(top: Path, head: str) -> str:
+    if not head:
+        return "no repository"
+    begun = (what for name, what in _UNDER_WAY.items() if (git_dir(top) / name).exists())
+    parts = [head, *(f"{what} under way" for what in begun)]
+    with suppress(PrimeError):
+        count = count_changed(top, _GIT_SECONDS)
+        parts.append(f"uncommitted changes in {count:,} path(s)" if count else "clean")
+    return ", ".join(parts)
+
+
+def _files(cwd: Path) -> str:
+    try:
+        with os.scandir(cwd) as found:
+            names = [e.name + "/" * e.is_dir() for e in found if e.name not in _UNLISTED]
+    except OSError:
+        return "cannot be listed"
+    shown, room = [], _LONGEST_LISTING
+    for name in sorted(names, key=lambda name: (name.startswith("."), name.lower()))[:room]:
+        if (room := room - len(_quoted(name)) - 1) < 0:
+            break
+        shown.append(_quoted(name))
+    more = [f"and {len(names) - len(shown):,} more"] * (len(names) > len(shown))
+    return " ".join([*shown, *more]) or "none"
+
+
+def _quoted(name: str) -> str:
+    """A name must not pass for a line of ours."""
+    return name if _PLAIN_NAME.fullmatch(name) else json.dumps(name)

@@ -1,0 +1,1 @@
+"""The project's own Python: finding it, and making it able to run a kernel."""
