@@ -206,7 +206,8 @@ def test_sessions_with_the_same_rights_share_a_fork_server_and_nothing_else(prim
 @pytest.mark.parametrize("victim", [1, 2, 3], ids=["keeper", "server", "warden"])
 def test_a_session_goes_on_after_a_process_above_its_kernel_is_killed(prime, victim):
     make_venv(prime)
-    started = "import subprocess\nprint(subprocess.Popen(['setsid', 'sleep', '999']).pid)"
+    command = ["setsid"] * (victim != 3) + ["sleep", "999"]  # Only the warden can find a daemon.
+    started = f"import subprocess\nprint(subprocess.Popen({command}).pid)"
     lineage, sleeper = prime.cells(LINEAGE, started)
     pids = list(map(int, lineage.split()))
     os.kill(pids[victim], 9)
@@ -238,3 +239,11 @@ def test_doctor_and_gates_use_the_projects_python(prime, model):
     model.script("Nothing to do.")
     gated = ("--autonomous", "--autonomous-gate", "shop-total")
     assert prime.ask("Check.", *gated) == "Nothing to do."
+
+
+def test_a_library_that_was_installed_again_is_said_to_be_old(prime, tmp_path):
+    make_venv(prime, "3.11", ".venv", file := wheel(tmp_path, "library"))
+    prime.cells("import library")
+    uv(prime, "pip", "install", "--reinstall", "--no-cache", "--python", ".venv", file)
+    note = "[Changed on disk, but the old code stays loaded until exit(): library.]"
+    assert more(prime, "1", "1") == [f"{note}\n1", "1"]
