@@ -8,6 +8,7 @@ import sys
 
 from prime_lsp.client.session import Prime, Session
 from prime_lsp.frontends.cli.outcome import FAILED, INTERRUPTED, LIMIT_REACHED, complain
+from prime_lsp.frontends.cli.pictures import Pictures
 from prime_lsp.frontends.cli.progress import Progress
 from prime_lsp.protocol.base import SessionParams
 from prime_lsp.protocol.public.agents import ABORT
@@ -29,6 +30,7 @@ class Run:
         """The prompt is in a session's log."""
         self._as_json = as_json
         self._progress = Progress() if sys.stderr.isatty() and not as_json else None
+        self._pictures = Pictures(self._clear)
         self._client: Prime | None = None
         self._session: Session | None = None
         self._turn_ran = False
@@ -83,12 +85,14 @@ class Run:
             self._turn_ran |= event.agent.state == "running"
         if self._as_json:
             print(json.dumps(event.wire()), flush=True)
-        elif self._progress:
+            return
+        if self._progress:
             if event.session_id == self._session.id:
                 self._progress.show(event)
         elif isinstance(event, EntryEvent) and event.entry.kind == "notice":  # noqa: SIM102
             if event.entry.status == "ok":
                 complain(event.entry.text)
+        self._pictures.show(event)
 
     def _conclude(self, result: RunResult) -> None:
         self._clear()

@@ -138,7 +138,7 @@ class ChatView(TranscriptView):
             Key(
                 "tab",
                 "Tab",
-                "At an empty prompt: choose an entry, to expand or copy it",
+                "At an empty prompt: choose an entry, to expand, open or copy it",
                 lambda: self.sheet.select_in_sight(last=True),
                 "cells",
                 empty and bool(ui.talk.entries),

@@ -1,13 +1,16 @@
 """The chat's transcript as blocks, and a cursor in it for opening one cell at a time."""
 
+import asyncio
 from functools import partial
 from pathlib import Path
 
-from prime_lsp.frontends.tui import entries, wording
+from prime_lsp.frontends.pictures.files import Picture, open_in_viewer, pictures_of
+from prime_lsp.frontends.tui import entries, pictures, wording
 from prime_lsp.frontends.tui.drawing import MUTED, Line, plain, row
 from prime_lsp.frontends.tui.sheet import Block, Sheet
 from prime_lsp.frontends.tui.views.approval import request_block
 from prime_lsp.frontends.tui.views.view import Key, View, ViewHost
+from prime_lsp.protocol.errors import PrimeError
 from prime_lsp.protocol.public.agents import AgentInfo
 
 _KEPT_ENTRIES = 300
@@ -27,6 +30,8 @@ class TranscriptView(View):
         self._all_expanded = False
         self._toggled: set[str] = set()
         self._loading = False
+        self._pictures: dict[str, Picture] = {}
+        """By the keys of their blocks."""
 
     def asking(self) -> AgentInfo | None:
         """The agent on show, or a descendant, whose cell waits for approval."""
@@ -48,6 +53,7 @@ class TranscriptView(View):
     def blocks(self) -> list[Block]:
         talk, blocks, in_run = self.ui.talk, list[Block](), False
         cwd = Path(talk.agent.cwd) if talk.agent else self.ui.client.cwd
+        self._pictures, rows = {}, pictures.rows_for(self.ui.app.size.height)
         for entry in talk.entries.values():
             if not entries.is_blank(entry):
                 expanded = self._all_expanded != (entry.id in self._toggled)
@@ -55,7 +61,11 @@ class TranscriptView(View):
                 gap = bool(blocks) and not (is_cell and in_run)
                 draw = partial(entries.draw, entry, expanded, gap, cwd)
                 blocks.append(Block(entry.id, draw, (entry, expanded, gap)))
-                in_run = is_cell
+                in_run = is_cell and not entry.images
+            for number, picture in enumerate(pictures_of(entry)):
+                key = f"{entry.id} picture {number}"
+                self._pictures[key] = picture
+                blocks.append(Block(key, partial(pictures.draw, picture, rows), rows))
         if (agent := self.asking()) and agent.approval:
             name = None if agent.session_id == talk.id else agent.name
             blocks.append(request_block(agent.approval, name))
@@ -72,6 +82,9 @@ class TranscriptView(View):
         self.look_back()
 
     def click(self, key: str) -> None:
+        if key in self._pictures:
+            self.ui.start(self._view(self._pictures[key]))
+            return
         self.sheet.hold()
         self._toggled ^= {key}
         self.update()
@@ -102,12 +115,18 @@ class TranscriptView(View):
             Key(
                 "enter space",
                 "Enter",
-                "Expand or condense this entry",
+                "Expand or condense this entry, or open this picture",
                 lambda: self.click(chosen),
-                "expand",
+                "open" if chosen in self._pictures else "expand",
             ),
             Key("ctrl+o", "Ctrl+O", "Expand or condense all", self.expand_all),
-            Key("ctrl+y", "Ctrl+Y", "Copy its text or code", lambda: self._copy(chosen), "copy"),
+            Key(
+                "ctrl+y",
+                "Ctrl+Y",
+                "Copy its text, code or path",
+                lambda: self._copy(chosen),
+                "copy",
+            ),
             Key("tab", "Tab", "Back to the prompt", self.close),
             *super().key_table(),
         ]
@@ -117,9 +136,25 @@ class TranscriptView(View):
         self.sheet.following = True
 
     def _copy(self, key: str) -> None:
-        entry = self.ui.talk.entries[key]
-        self.ui.app.copy_to_clipboard(entry.code or entry.text)
+        if key in self._pictures:
+            text = str(_file(self._pictures[key]))
+        else:
+            entry = self.ui.talk.entries[key]
+            text = entry.code or entry.text
+        self.ui.app.copy_to_clipboard(text)
         self.ui.say("Sent to the terminal's clipboard.")
+
+    async def _view(self, picture: Picture) -> None:
+        file = _file(picture)
+        self.ui.say(f"Opening {file}")
+        await asyncio.to_thread(open_in_viewer, file)
+
+
+def _file(picture: Picture) -> Path:
+    try:
+        return picture.file()
+    except OSError as error:
+        raise PrimeError(f"The picture could not be saved: {error}") from None
 
 
 def _clipped(text: str, length: int) -> str:
