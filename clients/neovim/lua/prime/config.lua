@@ -7,12 +7,14 @@ local M = {}
 ---@field autostart? boolean Connect at once, so that agents started elsewhere see unsaved text.
 ---@field side? "left"|"right" Where the panel opens.
 ---@field width? number Of the panel: columns, or a fraction of the screen.
+---@field pictures? boolean Draw a cell's pictures in the chat. Their paths are always shown.
 ---@field keys? table<string, prime.Key> Local to the chat, or to a file that has pending hunks.
 local defaults = {
   cmd = { "prime-lsp", "serve" },
   autostart = false,
   side = "right",
   width = 0.42,
+  pictures = true,
   keys = {
     send = "<CR>",
     queue = { "<C-q>", "<M-CR>" },
@@ -55,9 +57,18 @@ function M.set(options)
   vim.validate("width", options.width, function(width)
     return type(width) == "number" and width > 0
   end, true, "a positive number")
+  vim.validate("pictures", options.pictures, "boolean", true)
   vim.validate("keys", options.keys, "table", true)
   refuse_unknown(options.keys or {}, defaults.keys, "keys.")
   M.options = vim.tbl_deep_extend("force", defaults, options)
+end
+
+---The command line of another subcommand of the server's program.
+---@param ... string
+---@return string[]? command Nil if `cmd` has no `serve` to replace.
+function M.subcommand(...)
+  local serve = vim.fn.index(M.options.cmd, "serve")
+  return serve >= 0 and vim.list_extend(vim.list_slice(M.options.cmd, 1, serve), { ... }) or nil
 end
 
 ---Every key of an action; none if it is switched off.

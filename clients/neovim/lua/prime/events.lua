@@ -7,6 +7,7 @@ local M = {}
 ---| "agent" # An agent was described: the new description and the one before.
 ---| "session" # The current session, or its whole transcript, was replaced: true for the former.
 ---| "entry" # One entry of the current session was added or changed.
+---| "pictures" # A preview of a picture is ready, or the room for them has changed.
 ---| "hunks" # The pending hunks were read again.
 ---| "marks" # They were drawn in the buffers.
 

@@ -14,15 +14,13 @@ local function check_connection()
   vim.health.info("The server's errors go to " .. vim.lsp.log.get_filename())
 end
 
----@param cmd string[]
-local function run_doctor(cmd)
+local function run_doctor()
   vim.health.start("prime-lsp doctor")
-  local serve = vim.fn.index(cmd, "serve")
-  if serve < 0 then
+  local doctor = config.subcommand("doctor")
+  if not doctor then
     vim.health.info("`cmd` has no `serve` argument to replace. Run `prime-lsp doctor` yourself.")
     return
   end
-  local doctor = vim.list_extend(vim.list_slice(cmd, 1, serve), { "doctor" })
   local result = vim.system(doctor, { text = true }):wait(DOCTOR_TIMEOUT_MS)
   local report = result.code == 0 and vim.health.ok or vim.health.error
   report(vim.trim(result.stdout .. result.stderr))
@@ -44,7 +42,7 @@ function M.check()
   end
   vim.health.ok("Server: " .. vim.fn.exepath(cmd[1]))
   check_connection()
-  run_doctor(cmd)
+  run_doctor()
 end
 
 return M

@@ -1,5 +1,6 @@
 ---What the entries of a transcript look like, as Markdown.
 local format = require("prime.ui.format")
+local pictures = require("prime.chat.pictures")
 local rows = require("prime.ui.rows")
 
 local M = {}
@@ -12,6 +13,7 @@ local LIVE_OUTPUT_BYTES = 8000
 ---@field looks table<integer, vim.api.keyset.set_extmark> Highlights of whole lines.
 ---@field heading? prime.Chunk[] Stands for the fold, which starts at the first line.
 ---@field folded integer How many lines are in the fold.
+---@field pictures? table<integer, string> The file that a line stands for.
 
 local STATUSES = {
   running = { icon = { "● ", "PrimeRunning" } },
@@ -142,6 +144,12 @@ function KINDS.toolResult(drawing, entry)
   local icon = (STATUSES[entry.status] or STATUSES.ok).icon
   local title = { format.one_line(entry.title) }
   fold(drawing, { icon, title, { cell_summary(entry), "PrimeMuted" } }, body)
+  drawing.pictures = {}
+  for _, picture in ipairs(pictures.of(entry)) do
+    local look = { hl_group = "PrimeMuted", virt_lines = picture.preview }
+    add(drawing, { "▣ " .. format.one_line(format.path(picture.path)) }, look)
+    drawing.pictures[#drawing.lines] = picture.path
+  end
 end
 
 function KINDS.notice(drawing, entry)

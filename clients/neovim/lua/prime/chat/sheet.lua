@@ -85,12 +85,23 @@ function Sheet:write(block, kept, replaced)
   end
 end
 
+---@param old prime.Drawing
+---@param new prime.Drawing
+---@param index integer
+---@return boolean
+local function is_same_line(old, new, index)
+  local before, after = old.looks[index], new.looks[index]
+  return old.lines[index] ~= nil
+    and old.lines[index] == new.lines[index]
+    and (before and before.virt_lines) == (after and after.virt_lines)
+end
+
 ---@private
 ---@param block prime.Block
 ---@param old prime.Drawing
 function Sheet:revise(block, old)
   local new, kept = block.drawing, 0
-  while old.lines[kept + 1] and old.lines[kept + 1] == new.lines[kept + 1] do
+  while is_same_line(old, new, kept + 1) do
     kept = kept + 1
   end
   if kept == #old.lines and kept == #new.lines then

@@ -5,6 +5,7 @@ local async = require("prime.async")
 local events = require("prime.events")
 local format = require("prime.ui.format")
 local panel = require("prime.ui.panel")
+local pictures = require("prime.chat.pictures")
 local render = require("prime.chat.render")
 local session = require("prime.session")
 
@@ -147,13 +148,22 @@ function M.fold_text()
   return format.fit(heading, vim.api.nvim_win_get_width(0) - #vim.wo.statuscolumn)
 end
 
----Enter: open or close a fold, or load what came before.
+---@return string? path Of the picture whose line has the cursor.
+local function picture_here()
+  local line = vim.fn.line(".")
+  local block = assert(sheet):at(line)
+  return block and (block.drawing.pictures or {})[line - block.row]
+end
+
+---Enter: open or close a fold, open a picture, or load what came before.
 ---@async
 function M.activate()
-  local block = assert(sheet):at(vim.fn.line("."))
+  local block, picture = assert(sheet):at(vim.fn.line(".")), picture_here()
   if block and block.entry == OLDER then
     vim.api.nvim_win_set_cursor(0, { math.min(3, vim.fn.line("$")), 0 })
     session.load_older()
+  elseif picture then
+    pictures.open(picture)
   elseif vim.fn.foldlevel(".") > 0 then
     vim.cmd("normal! za")
   end
@@ -167,7 +177,7 @@ function M.show(prepare)
     prepare(sheet.buf)
     vim.treesitter.language.register("markdown", "prime-chat")
     -- What a wrapped line hangs from: a bullet, a number or a status icon.
-    vim.bo[sheet.buf].formatlistpat = [[^\s*\([-*✓✗●■▸?]\|\d\+[.)]\) ]]
+    vim.bo[sheet.buf].formatlistpat = [[^\s*\([-*✓✗●■▸▣?]\|\d\+[.)]\) ]]
     vim.bo[sheet.buf].filetype = "prime-chat"
     if vim.treesitter.language.add("markdown") then
       vim.treesitter.start(sheet.buf, "markdown")
@@ -205,6 +215,14 @@ events.on("entry", function(entry)
   draw_soon()
 end)
 events.on("agent", draw_soon)
+events.on("pictures", function()
+  for entry in pairs(drawn) do
+    if #(entry.images or {}) > 0 then
+      drawn[entry] = nil
+    end
+  end
+  draw_soon()
+end)
 events.on("session", function(switched)
   if switched and sheet and vim.api.nvim_buf_is_loaded(sheet.buf) then
     sheet:show({})
