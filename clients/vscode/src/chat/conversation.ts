@@ -2,6 +2,7 @@ import { randomUUID } from "node:crypto";
 import * as vscode from "vscode";
 import type { AgentStore } from "../agents/store";
 import { workingDirectory } from "../editor/context";
+import { chosenInterpreter } from "../editor/interpreter";
 import { asOpened } from "../editor/paths";
 import type { AgentInfo, ChatParams, ChatResult, Snapshot } from "../protocol";
 import { background, messageOf, own } from "../registry";
@@ -121,6 +122,7 @@ export class Conversation {
     const result = await this.server.call("prime.chat", {
       sessionId,
       text,
+      python: chosenInterpreter(this.agents.get(sessionId)?.cwd),
       messageId: randomUUID(),
     });
     if (result.sessionId !== this.sessionId) {
@@ -154,6 +156,7 @@ export class Conversation {
     const result = await this.server.call("prime.chat", {
       ...message,
       ...target,
+      python: chosenInterpreter(sessionId ? this.agent?.cwd : cwd),
       messageId: randomUUID(),
     });
     // A command such as `/help` makes no session.

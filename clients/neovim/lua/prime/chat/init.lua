@@ -5,6 +5,7 @@ local async = require("prime.async")
 local completion = require("prime.chat.completion")
 local config = require("prime.config")
 local context = require("prime.chat.context")
+local interpreter = require("prime.editor.interpreter")
 local keys = require("prime.ui.keys")
 local notify = require("prime.ui.notify")
 local panel = require("prime.ui.panel")
@@ -25,6 +26,8 @@ local in_turn = async.lock()
 ---@param params table
 local function deliver(params)
   params.sessionId = session.id
+  local agent = session.agent()
+  params.python = interpreter.chosen(agent and agent.cwd or params.cwd)
   local result = server.call("prime.chat", params)
   if result.sessionId ~= "" and result.sessionId ~= params.sessionId then
     session.open(result.sessionId)
@@ -166,7 +169,7 @@ end
 ---@param buf integer
 local function bind_transcript(buf)
   keys.bind(buf, {
-    { keys = { "<CR>" }, desc = "Open or close a cell", run = transcript.activate },
+    { keys = { "<CR>" }, desc = "Open or close a cell; open a picture", run = transcript.activate },
     { keys = { "i", "a", "A", "o" }, desc = "Write a prompt", run = M.open },
     {
       keys = { "gf" },

@@ -6,6 +6,7 @@ local async = require("prime.async")
 local chat = require("prime.chat")
 local events = require("prime.events")
 local format = require("prime.ui.format")
+local interpreter = require("prime.editor.interpreter")
 local notify = require("prime.ui.notify")
 local server = require("prime.server")
 local session = require("prime.session")
@@ -118,12 +119,14 @@ end
 ---@async
 ---@param id string
 local function message(id)
-  local name = format.clip(assert(agents.get(id)).name, 24)
+  local agent = assert(agents.get(id))
+  local name = format.clip(agent.name, 24)
   local text = ask.text(("To %s: "):format(name))
   if not text then
     return
   end
-  local sent, result = async.try(server.call, "prime.chat", { sessionId = id, text = text })
+  local params = { sessionId = id, text = text, python = interpreter.chosen(agent.cwd) }
+  local sent, result = async.try(server.call, "prime.chat", params)
   if not sent then
     chat.show()
     require("prime.chat.prompt").restore(text)
