@@ -460,3 +460,17 @@ async def test_a_request_for_access_is_a_permission_request(warm, model):
     assert f"touch wants to write {warm.project.parent / 'outside'}" in prose(question)
     assert question.tool_call_id in [call.tool_call_id for call in client.calls()]
     assert (warm.project.parent / "outside").exists()
+
+
+async def test_jobs_are_listed_read_and_stopped_by_a_command(warm, model):
+    start = "dev = await jobs.start('echo port $((4000 * 2)); sleep 600', name='dev')"
+    model.script(cell(f"{start}\nawait dev.wait('8000')"), "Started.")
+    model.respond(lambda _: "Noted.")
+    async with connected(warm) as client:
+        await client.begin()
+        assert await client.prompt("Start") == "end_turn"
+        answers = {"/jobs": "running", "/jobs dev": "port 8000", "/jobs stop dev": "Stopped"}
+        for line, answer in answers.items():
+            client.updates.clear()
+            assert await client.prompt(line) == "end_turn"
+            await until(lambda answer=answer: answer in client.text())

@@ -33,7 +33,7 @@ end
 -- stylua: ignore
 for _, subcommand in ipairs({
   "toggle", "chat", "fix", "new", "attach", "abort", "approve", "agents", "tree", "harness",
-  "refinements", "changes", "next", "prev", "diff", "comment", "redo",
+  "refinements", "jobs", "changes", "next", "prev", "diff", "comment", "redo",
   "keep", "keep file", "keep all", "undo", "undo file", "undo all",
 }) do
   plug("n", subcommand)

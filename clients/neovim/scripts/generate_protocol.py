@@ -7,7 +7,7 @@ from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
 from prime_lsp.protocol.base import Delivery, Model
-from prime_lsp.protocol.public import changes, editor, events, harness, tree
+from prime_lsp.protocol.public import changes, editor, events, harness, jobs, tree
 
 PLUGIN = Path(__file__).parents[1] / "lua" / "prime"
 HEADER = """\
@@ -27,6 +27,7 @@ NAMED: list[type[Model]] = [
     tree.TreeNode,
     harness.HarnessItem,
     harness.Refinement,
+    jobs.JobInfo,
 ]
 # The plugin builds these too, and leaves out fields that have a default.
 BUILT = {events.Entry, editor.PromptContext}

@@ -1,5 +1,6 @@
 import type * as vscode from "vscode";
 import { registerAgentCommands } from "./agents/commands";
+import { registerJobs } from "./agents/jobs";
 import { watchAgents } from "./agents/notifications";
 import { AgentStore } from "./agents/store";
 import { AgentsView } from "./agents/view";
@@ -37,6 +38,7 @@ export function activate(context: vscode.ExtensionContext): void {
   registerPickers(server, conversation, agents, chat);
   registerSessionTree(server, conversation, chat);
   registerAgentCommands(server, conversation, agents, chat);
+  registerJobs(server, conversation);
   registerReviewCommands(server, review);
   markHunks(review);
   showChangesView(review);

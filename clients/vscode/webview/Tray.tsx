@@ -51,6 +51,23 @@ export function Queue({ prompts }: { prompts: QueuedPrompt[] }) {
   );
 }
 
+/** How a running job's line in an agent's `status` starts. */
+export function isJob(line: string): boolean {
+  return line.startsWith("Job ");
+}
+
+export function JobsBar({ lines }: { lines: string[] }) {
+  if (!lines.length) return null;
+  return (
+    <section class="bar" aria-label="Running jobs">
+      <button class="grow" title={lines.join("\n")} onClick={() => run("jobs")}>
+        <Icon name="play-circle" tone="busy" />
+        <span class="clip">{lines.length > 1 ? `${lines.length} jobs running` : lines[0]}</span>
+      </button>
+    </section>
+  );
+}
+
 export function ChangesBar({ files, added, removed }: Frame["changes"]) {
   if (!files) return null;
   return (

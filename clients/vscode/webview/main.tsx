@@ -10,7 +10,7 @@ import { Composer } from "./Composer";
 import { ask, listen } from "./host";
 import { apply, attempt, frame } from "./state";
 import { Transcript } from "./Transcript";
-import { ChangesBar, ProblemCard, Queue } from "./Tray";
+import { ChangesBar, isJob, JobsBar, ProblemCard, Queue } from "./Tray";
 
 function Chat() {
   const shown = frame.value;
@@ -22,6 +22,7 @@ function Chat() {
       <footer>
         {shown.problem && <ProblemCard problem={shown.problem} />}
         <Queue prompts={shown.agent?.queue ?? []} />
+        <JobsBar lines={shown.agent?.status.filter(isJob) ?? []} />
         <ChangesBar {...shown.changes} />
         <Composer frame={shown} />
         <Subagents rows={shown.children} />

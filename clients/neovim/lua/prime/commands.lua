@@ -143,6 +143,12 @@ local SUBCOMMANDS = {
   thinking = slash("thinking", { "off", "low", "medium", "high", "xhigh", "max" }),
   compact = slash("compact"),
   refine = slash("refine"),
+  jobs = {
+    text = true,
+    run = function(argument)
+      require("prime.views.jobs").run(argument)
+    end,
+  },
   agents = plain(views.open, "agents"),
   tree = plain(views.open, "tree"),
   harness = plain(views.open, "harness"),

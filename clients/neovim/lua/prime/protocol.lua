@@ -90,6 +90,15 @@
 ---@field error? string
 ---@field recurrences? integer
 
+---@class prime.JobInfo
+---@field id string
+---@field sessionId string
+---@field name string
+---@field command string
+---@field state "running"|"exited"|"stopped"|"lost"
+---@field exitCode? integer
+---@field startedAt string
+
 ---@class prime.Entry
 ---@field id string
 ---@field kind "user"|"assistant"|"toolResult"|"message"|"compaction"|"branchSummary"|"notice"

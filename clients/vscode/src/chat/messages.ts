@@ -19,6 +19,7 @@ export const ACTIONS = [
   "checkModels",
   "downloadModel",
   "installServer",
+  "jobs",
   "keepSession",
   "login",
   "manageTrust",

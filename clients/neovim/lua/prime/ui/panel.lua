@@ -4,7 +4,7 @@ local config = require("prime.config")
 
 local M = {}
 
----@alias prime.Role "chat"|"prompt"|"list"
+---@alias prime.Role "chat"|"prompt"|"list"|"job"
 
 local MIN_WIDTH = 44
 
