@@ -18,9 +18,9 @@ def start_client(nvim, name, root, python):
 
 
 @BOTH_VERSIONS
-def test_cells_run_on_the_interpreter_of_the_nearest_root(neovim, warm):
-    project = warm.project
-    nvim = neovim(files={".gitignore": "envs/\n", "sub/a.py": ""})
+def test_cells_run_on_the_interpreter_of_the_nearest_root(neovim, prime):
+    project = prime.project
+    nvim = neovim(prime=prime, files={".gitignore": "envs/\n", "sub/a.py": ""})
     for name in ("first", "second"):
         venv.create(project / "envs" / name, symlinks=True)
     start_client(nvim, "above", project.parent, "/above/bin/python")

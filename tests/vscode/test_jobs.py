@@ -31,7 +31,7 @@ def test_jobs_are_listed_followed_and_stopped(window, model, prime):
     (prime.project / "log").write_text("GET /\n")
     expect(window.editor).to_contain_text("GET /")
     window.send("/jobs dev")
-    expect(window.transcript.locator("pre").last).to_contain_text("GET /")
+    expect(window.chat.get_by_role("status")).to_contain_text("GET /")
 
     window.page.locator(".editor-actions").get_by_label("Stop Job").click()
     expect(window.editor).to_contain_text("[dev: stopped]")

@@ -52,8 +52,8 @@ local function fill(buf, output)
   end
   local hints = output.job.state == "running" and "s stops  q closes" or "q closes"
   for _, win in ipairs(vim.fn.win_findbuf(buf)) do
-    local title = format.escape_status(label(output.job))
-    vim.wo[win][0].winbar = (" %s%%<%%=%%#PrimeMuted# %s "):format(title, hints)
+    local title = format.escape_status(("%s (%s)"):format(output.job.name, state(output.job)))
+    vim.wo[win][0].winbar = (" %s%%=%%#PrimeMuted# %s "):format(title, hints)
   end
 end
 
