@@ -106,9 +106,9 @@ def test_the_user_lists_reads_and_stops_jobs(warm, model):
 
     assert reply("/jobs") == "- `nap`, running: `echo pid $$; exec sleep 999`"
     assert f"pid {pid}" in reply("/jobs nap")
-    assert reply("/jobs stop nap") == "Stopped the job `nap`."
+    assert reply("/jobs stop nap") == "Stopped the job nap."
     assert not is_alive(pid) and len(model.requests) == 2
-    assert reply("/jobs stop nap") == "The job `nap` is not running."
+    assert reply("/jobs stop nap") == "The job nap is not running."
     more(warm, "1")
     assert "Because the user stopped it." in model.requests[-1].text
 
@@ -240,3 +240,12 @@ def test_a_kept_one_outlives_its_turn_and_its_kernel(prime, model, has_environme
     unload(prime)
     prime.client("prime.changes.undo", sessionId=prime.session)
     assert not (prime.project / "out").exists()
+
+
+def test_the_user_reaches_a_subagents_job_from_the_root(warm, model):
+    model.script(cell(f"{SLEEPER}\n{ITS_PID}"), "Started.", when="Serve")
+    warm.cells("await (await rlm('Serve')).result()")
+    assert states(warm) == [("nap", "running", None)]
+    warm.client("prime.jobs.stop", sessionId=warm.session, job="nap")
+    assert states(warm) == [("nap", "stopped", None)]
+    assert warm.client("prime.jobs.output", sessionId=warm.session, job="nap")["text"][:4] == "pid "

@@ -12,7 +12,11 @@ TRACE = 'Traceback (most recent call last):\n  File "<cell 3>", line 2, in <modu
     [
         (TRACE + "    f()\nKeyError: 'port'\n[Files changed: a.txt]", "error", "KeyError: 'port'"),
         (TRACE + "    assert ready\nAssertionError", "error", "assert ready AssertionError"),
-        ("bash: tox: command not found\n[exit status 127]", "ok", "bash: tox: command not found"),
+        (
+            "bash: tox: command not found\n[exit status 127: tox -e py]",
+            "ok",
+            "bash: tox: command not found",
+        ),
         ("FAILED a.py::b\n== 1 failed in 0.2s ==\n[exit status 1]", "ok", "FAILED a.py::b"),
         ("[exit status 1]", "ok", None),
         ("< old\n> new\n[exit status 1]", "ok", None),

@@ -13,7 +13,7 @@ from support.waiting import wait_for
 
 
 def stored(text):
-    return Path(re.search(r" in (/.*\.txt) \.\.\.\]", text)[1])
+    return Path(re.search(r"(/\S+\.txt) \.\.\.\]", text)[1])
 
 
 def peak_megabytes(pid):
@@ -40,7 +40,7 @@ def test_long_output_gives_head_tail_and_the_path_of_the_whole(warm):
     (shown,) = warm.cells("for n in range(50_000): print(f'é{n}')")
     assert shown.startswith("é0\né1\n")
     assert shown.endswith("é49999")
-    assert f"of {len(whole):,} characters left out" in shown
+    assert f"of {len(whole):,} characters)" in shown
     assert len(shown) < 16_500
     assert stored(shown).read_text() == whole
     reread = warm.cells(f"len(open({str(stored(shown))!r}).read())", session=warm.session)
@@ -59,7 +59,7 @@ def test_a_hundred_megabytes_of_output_do_not_grow_the_worker(warm):
     worker = worker_of(warm, warm.session)
     before = peak_megabytes(worker)
     (shown,) = warm.cells("print('x' * 10**8)", session=warm.session)
-    assert "of 100,000,001 characters left out. The first 32 MB" in shown
+    assert "of 100,000,001 characters). Only the first 32 MB are stored" in shown
     assert stored(shown).stat().st_size == 32 * 2**20
     assert peak_megabytes(worker) - before < 30
 
@@ -71,7 +71,7 @@ def test_an_endless_print_loop_is_stopped_and_counted(warm):
     wait_for(lambda: worker.io_counters().read_chars > 100 * 2**20)
     warm.client("prime.abort", sessionId=session)
     shown = last_result(warm, session)["text"]
-    assert re.search(r"of [\d,]{10,} characters left out", shown)
+    assert re.search(r"of [\d,]{10,} characters\)", shown)
     assert len(shown) < 17_000
     assert peak_megabytes(worker.pid) - before < 30
     assert warm.cells(cell("1 + 1"), session=session) == ["2"]

@@ -43,7 +43,7 @@ def test_no_secret_is_sent_or_stored_and_programs_get_the_real_values(prime, mod
     exports = [prime.project / "a.html", prime.project / "b.md"]
     assert [path.stat().st_mode & 0o777 for path in exports] == [0o600] * 2
     stored = [*prime.home.rglob("*.jsonl"), *prime.home.rglob("*.txt"), *prime.home.rglob("*.md")]
-    assert any(path.parent.name == "output" for path in stored)
+    assert any(path.parents[1].name == "cell-output" for path in stored)
     texts = [path.read_text() for path in (*stored, *exports, prime.home / "daemon.log")]
     texts += [str(request.body) for request in model.requests] + [str(prime.client.events)]
     assert [

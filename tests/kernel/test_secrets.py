@@ -79,7 +79,7 @@ def test_our_own_command_in_a_cell_cannot_widen_the_cells_rights(warm):
         f"!{warm.command} trust",
     )
     for text in shown:
-        assert "[exit status 1]" in text
+        assert "[exit status 1: " in text
         assert "Traceback" not in text
     assert warm.client.agent(warm.session)["permissions"] == "workspace"
 

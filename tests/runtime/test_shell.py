@@ -12,12 +12,12 @@ SHOWN = {
     "x = 20\nx + 1": "21",
     "import asyncio\nawait asyncio.sleep(0, x)": "20",
     "list(range(1200))": str(list(range(1200))),
-    "!exit 3\nprint('on')": "[exit status 3]\non",
+    "!exit 3\nprint('on')": "[exit status 3: exit 3]\non",
     "lines = !printf 'a\\nb\\n'\nlist(lines)": "['a', 'b']",
     "%%bash\ncat\necho $((1 + 2))": "3",
-    "# Say why\n\n# at length\n%%bash\necho hi; exit 2": "hi\n[exit status 2]",
+    "# Say why\n\n# at length\n%%bash\necho hi; exit 2": "hi\n[exit status 2: %%bash]",
     "%%bash\r\necho crlf\r\n": "crlf",
-    "%%bash -e\nfalse\necho no": "[exit status 1]",
+    "%%bash -e\nfalse\necho no": "[exit status 1: false]",
     "import os, sys\nprint(1); os.system('echo 2 >&2'); print(3, file=sys.stderr)": "1\n2\n3",
     "%cd -q /usr\nos.getcwd()": "'/usr'",
     "print('\\x1b[31mred\\x1b[0m \\x1b]0;title\\x07\\x07')": "red \ufffd",
@@ -72,7 +72,7 @@ def test_nothing_waits_for_a_keyboard_or_a_pager(warm):
         "import subprocess\nsubprocess.run(['cat']).returncode",
         "!git --paginate log --format=%s",
     )
-    assert (line, cat, log) == ("[exit status 1]", "0", "first")
+    assert (line, cat, log) == ("[exit status 1: read x]", "0", "first")
     assert "EOFError" in typed
     assert "no keyboard" in typed
 

@@ -21,11 +21,10 @@ from prime_lsp.kernel.spec import KernelSpec
 from prime_lsp.protocol.errors import PrimeError
 from prime_lsp.protocol.internal.buffers import FIND_EDITOR, PathParams
 from prime_lsp.protocol.stored.log import Record, TurnEnded
+from prime_lsp.sessions.context import SITUATION
 from prime_lsp.sessions.log import record_in
 from prime_lsp.text.decoding import valid_unicode
 from prime_lsp.workspace.git import count_changed, git_dir
-
-ORIGIN = "prime.situation"
 
 _GIT_SECONDS = 1
 _SHARED_SECONDS = 2
@@ -92,7 +91,9 @@ class Situation(Feature):
             lines |= await self._survey(top, head) | await self._attendance(spec)
         if changed := {name: line for name, line in lines.items() if line != self._told.get(name)}:
             title = "What has changed around you" if self._told else "Where you are"
-            agent.inbox.deliver_at_once(agent.message(ORIGIN, title, _text(changed), display=False))
+            agent.inbox.deliver_at_once(
+                agent.message(SITUATION, title, _text(changed), display=False)
+            )
             agent.log.record(Told(lines=lines))
             self._told = lines
 

@@ -5,7 +5,7 @@ import re
 from prime_lsp.harness.entry import clipped
 
 _TAIL = 4_000
-_EXIT = re.compile(r"^\[exit status -?\d+\]$", re.MULTILINE)
+_EXIT = re.compile(r"^\[exit status -?\d+(: .*)?\]$", re.MULTILINE)
 _COMPLAINT = re.compile(
     r"error|exception|fail|fatal|panic|not found|denied|refused|no such|cannot", re.IGNORECASE
 )

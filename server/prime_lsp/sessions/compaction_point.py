@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from prime_lsp.protocol.stored.log import Compaction, LogEntry, MessageEntry
+from prime_lsp.protocol.stored.log import Compaction, CustomMessage, LogEntry, MessageEntry
 from prime_lsp.protocol.stored.messages import (
     AssistantMessage,
     Block,
@@ -14,7 +14,7 @@ from prime_lsp.protocol.stored.messages import (
     ToolResultMessage,
     UserMessage,
 )
-from prime_lsp.sessions.context import in_context, repair, spoken
+from prime_lsp.sessions.context import SITUATION, in_context, repair, spoken
 from prime_lsp.sessions.log import SessionLog
 
 BYTES_PER_TOKEN = 4
@@ -90,8 +90,10 @@ def deepest_cut(log: SessionLog, window: int) -> Cut | None:
 
 
 def _said(log: SessionLog) -> tuple[Compaction | None, list[LogEntry]]:
+    """Without where the model is, which needs no summary: each compaction restates it."""
     previous, entries = in_context(log)
-    return previous, [entry for entry in entries if spoken([entry])]
+    others = (e for e in entries if not isinstance(e, CustomMessage) or e.custom_type != SITUATION)
+    return previous, [entry for entry in others if spoken([entry])]
 
 
 def _first_unread(messages: list[Message]) -> int:

@@ -23,6 +23,9 @@ from prime_lsp.protocol.stored.messages import (
 )
 from prime_lsp.sessions.log import SessionLog
 
+SITUATION = "prime.situation"
+"""The type of the messages that tell the model where it is."""
+
 INTERRUPTED = (
     "This cell was interrupted. It may have run in part, and it will not be run again. "
     "Check what it did before you go on."

@@ -51,7 +51,7 @@ class JobsFeature(Feature):
 
     def loaded(self) -> None:
         agent = self.agent
-        for info in self._recorded():
+        for info in (record.job for record in self._recorded().values()):
             if info.state == "running" and info.id not in self._table.running:
                 agent.log.record(JobRecord(job=info.model_copy(update={"state": "lost"})))
                 text = f"prime-lsp ended while it ran. Its command was: {info.command}"
@@ -138,25 +138,25 @@ class JobsFeature(Feature):
         return job.info.model_dump(by_alias=False)
 
     async def list_own(self) -> list[dict[str, Any]]:
-        return [info.model_dump(by_alias=False) for info in self._known(self._own())]
+        return [info.model_dump(by_alias=False) for info in self._known()]
 
     async def get(self, job: str) -> dict[str, Any]:
-        return self._find(job, self._own()).model_dump(by_alias=False)
+        return self._find(job).model_dump(by_alias=False)
 
     async def keep(self, job: str) -> None:
-        if running := self._table.running.get(self._find(job, self._own()).id):
+        if running := self._table.running.get(self._find(job).id):
             running.lasts = "run" if await self.end_with_run() else "session"
 
     async def output(self, job: str) -> str:
-        return self._log_of(self._find(job, self._own())).tail()
+        return self._log_of(self._find(job)).tail()
 
     async def stop(self, job: str) -> None:
-        info = self._find(job, self._own())
+        info = self._find(job)
         await self._table.stop(lambda other: other.info.id == info.id, "")
 
     async def wait(self, job: str, offset: int | None, timeout: float | None) -> dict[str, Any]:
         """Until the job ends, the user steers, or there is output past `offset`."""
-        agent, info = self.agent, self._find(job, self._own())
+        agent, info = self.agent, self._find(job)
         log, running = self._log_of(info), self._table.running.get(info.id)
 
         async def end_when_steered(scope: anyio.CancelScope) -> None:
@@ -188,23 +188,23 @@ class JobsFeature(Feature):
             case ["stop", name]:
                 reply = (await self.stop_for_user(JobParams(session_id="", job=name))).reply or ""
             case [name]:
-                info = self._find(name, self._below())
+                info = self._find(name, below=True)
                 text = self._log_of(info).tail(_SHOWN_CHARS).rstrip()
                 reply = f"{_line(info)}\n\n{fenced(text) if text else 'It has printed nothing.'}"
             case _:
                 raise PrimeError("Write it as `/jobs`, `/jobs NAME` or `/jobs stop NAME`.")
-        return Jobs(jobs=self._known(self._below()), reply=reply)
+        return Jobs(jobs=self._known(below=True), reply=reply)
 
     async def output_for_user(self, params: JobParams) -> JobOutput:
-        info = self._find(params.job, self._below())
+        info = self._find(params.job, below=True)
         return JobOutput(job=info, text=self._log_of(info).tail())
 
     async def stop_for_user(self, params: JobParams) -> Done:
-        info = self._find(params.job, self._below())
+        info = self._find(params.job, below=True)
         if info.state != "running":
-            return Done(reply=f"The job `{info.name}` is not running.")
+            return Done(reply=f"The job {info.name} is not running.")
         await self._table.stop(lambda job: job.info.id == info.id, "the user stopped it")
-        return Done(reply=f"Stopped the job `{info.name}`.")
+        return Done(reply=f"Stopped the job {info.name}.")
 
     def _add(
         self, name: str, command: str, process: Process, mode: Permissions, printed: str = ""
@@ -224,24 +224,25 @@ class JobsFeature(Feature):
     def _own(self) -> list[Job]:
         return self._table.of(self.agent.id)
 
-    def _below(self) -> list[Job]:
-        return self._table.of(*self.family.subtree(self.agent.id))
-
-    def _recorded(self) -> list[JobInfo]:
-        """Each as it was last recorded, the latest last."""
-        latest: dict[str, JobInfo] = {}
+    def _recorded(self) -> dict[str, JobRecord]:
+        """The last record of each of its jobs, the latest last."""
+        latest: dict[str, JobRecord] = {}
         for record in self.agent.log.records(JobRecord):
             latest.pop(record.job.id, None)
-            latest[record.job.id] = record.job
-        return [info for info in latest.values() if info.session_id == self.agent.id]
+            if record.job.session_id == self.agent.id:  # A fork has copies of its original's.
+                latest[record.job.id] = record
+        return latest
 
-    def _known(self, running: list[Job]) -> list[JobInfo]:
-        """Those, and then this agent's ended jobs, the latest first."""
-        ended = [info for info in self._recorded() if info.state != "running"]
+    def _known(self, below: bool = False) -> list[JobInfo]:
+        """Those that run, and then the latest that have ended. With `below`, descendants' too."""
+        _, *others = self.family.subtree(self.agent.id) if below else [self.agent.id]
+        theirs = (record for record in self._table.ended if record.job.session_id in others)
+        ended = [r.job for r in (*theirs, *self._recorded().values()) if r.job.state != "running"]
+        running = self._table.of(self.agent.id, *others)
         return [*(job.info for job in running), *ended[::-1][:MOST_ENDED]]
 
-    def _find(self, reference: str, running: list[Job]) -> JobInfo:
-        known = self._known(running)
+    def _find(self, reference: str, below: bool = False) -> JobInfo:
+        known = self._known(below)
         found = [info for info in known if reference in (info.id, info.name)]
         if not found:
             names = ", ".join(dict.fromkeys(info.name for info in known))
@@ -255,10 +256,11 @@ class JobsFeature(Feature):
         if job := self._table.running.get(info.id):
             return job.log
         agent = self.agent
-        log = JobLog(agent.shared.secrets)
+        text = ""
         with suppress(OSError):
-            log = JobLog(agent.shared.secrets, output_file(agent, info.id).read_bytes().decode())
-        records = reversed(agent.log.records(JobRecord))
+            text = output_file(agent.paths, info).read_bytes().decode()
+        log = JobLog(agent.shared.secrets, text)
+        records = (*self._table.ended, *self._recorded().values())
         log.length = next(record.length for record in records if record.job.id == info.id)
         return log
 
@@ -274,7 +276,7 @@ class JobsFeature(Feature):
 
     def _listing(self) -> str:
         lines = []
-        for info in self._known(self._below()):
+        for info in self._known(below=True):
             is_own = info.session_id == self.agent.id
             owner = "" if is_own else f" (a subagent's, with the id `{info.id}`)"
             lines.append(f"- {_line(info)}{owner}")

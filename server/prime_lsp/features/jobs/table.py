@@ -1,6 +1,7 @@
 """The jobs of one tree of agents. They belong to the worker, so they outlive an agent's unload."""
 
 import logging
+from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -18,6 +19,7 @@ from prime_lsp.protocol.errors import PrimeError
 from prime_lsp.protocol.public.jobs import JobInfo
 from prime_lsp.protocol.stored.log import Record
 from prime_lsp.settings.atomic import write_atomically
+from prime_lsp.settings.paths import Paths
 
 ORIGIN = "prime.jobs"
 MOST_ENDED = 20
@@ -50,13 +52,15 @@ class Job:
     """Set once its end is recorded."""
 
 
-def output_file(agent: Agent, job_id: str) -> Path:
-    return agent.paths.session_dir(agent.id) / "jobs" / f"{job_id}.txt"
+def output_file(paths: Paths, job: JobInfo) -> Path:
+    return paths.session_dir(job.session_id) / "jobs" / f"{job.id}.txt"
 
 
 class JobTable:
     def __init__(self) -> None:
         self.running: dict[str, Job] = {}
+        self.ended: deque[JobRecord] = deque(maxlen=MOST_ENDED)
+        """The latest, so that an agent can show its descendants' without reading their logs."""
 
     def of(self, *session_ids: str) -> list[Job]:
         return [job for job in self.running.values() if job.info.session_id in session_ids]
@@ -96,6 +100,7 @@ class JobTable:
                 del self.running[info.id]
                 agent.feed.changed_now()
                 _record_end(job, agent)
+                self.ended.append(JobRecord(job=info, length=job.log.length))
         except (PrimeError, OSError) as error:
             logger.warning("The end of a job of %s was not recorded: %s", info.session_id, error)
         finally:
@@ -113,7 +118,7 @@ def _record_end(job: Job, agent: Agent) -> None:
         info.state, info.exit_code = ("stopped" if status is None else "exited"), status
     else:
         info.state = "stopped"
-    file = output_file(agent, info.id)
+    file = output_file(agent.paths, info)
     with suppress(OSError):
         write_atomically(file, job.log.since(0).encode())
         for old in sorted(file.parent.iterdir(), key=lambda f: f.stat().st_mtime)[:-MOST_ENDED]:

@@ -31,7 +31,7 @@ class JobInfo(Model):
 
 class Jobs(Done):
     jobs: list[JobInfo]
-    """Those that the agent or a descendant runs, then the agent's latest that have ended."""
+    """Of the agent and its descendants: those that run, then the latest that have ended."""
 
 
 class JobParams(SessionParams):
