@@ -3,7 +3,8 @@
 K and C are measured in the same run (see `kernel.py`). A time ends when the model server receives
 the request that holds the cell's result, and is the median of five runs. A round is the time from
 one request to the next, with `print(1)` as the cell. PSS is summed over the daemon and all that it
-forked, and the `-p` client, two seconds after the last cell.
+forked, and the `-p` client, two seconds after the last cell. The project's Python is a virtual
+environment of conda-forge's 3.12, so its first session downloads and compiles the overlay.
 """
 
 import itertools
@@ -19,6 +20,7 @@ from benchmarks.kernel import stock_kernel
 from prime_lsp.client import fast_start
 from prime_lsp.settings.paths import Paths
 from support import logs
+from support.environments import make_venv
 from support.model import Hold, Reply, Tokens, cell
 from support.waiting import wait_for
 
@@ -50,13 +52,32 @@ def measure(folder):
         yield Figure("32 subagents, one cell each", took / k, "K", 2)
         yield Figure("PSS of all processes, one session with a kernel", alone, "MiB", 170)
         yield Figure("PSS for each live subagent", each, "MiB", 15)
-        yield Figure("First request", first_request, "bytes", 6800)
+        yield Figure("First request", first_request, "bytes", 5000)
         yield Figure(
             "200 subagents, one cell each, every reply delivered", _fan_out(prime, 200)[0], "s"
         )
         yield Figure("CPU of an idle daemon and session, in 20 s", _idle_cpu(prime) * 1000, "ms")
+    with installation(folder / "own-python") as prime:
+        yield from _on_projects_python(prime, k, c)
     with installation(folder / "many") as prime:
         yield from _listing(prime, 2000)
+
+
+def _on_projects_python(prime, k, c):
+    prime.git("init", "--quiet")
+    make_venv(prime, "3.12")
+    label = "Project's Python:"
+    yield Figure(f"{label} first session ever", _first_result(prime, cold=False), "s")
+    cold = statistics.median(_first_result(prime, cold=True) for _ in range(RUNS))
+    yield Figure(f"{label} no daemon", cold / k, "K")
+    warm = statistics.median(_first_result(prime, cold=False) for _ in range(RUNS))
+    yield Figure(f"{label} a further session", warm / k, "K", 0.35)
+    yield Figure(f"{label} one round", statistics.median(_rounds(prime, 300)) / c, "C", 1.6)
+    took, alone, each = _fan_out(prime, 32)
+    yield Figure(f"{label} 32 subagents", took / k, "K", 2)
+    yield Figure(f"{label} PSS with one session", alone, "MiB")
+    yield Figure(f"{label} PSS for each subagent", each, "MiB", 15)
+    yield Figure(f"{label} 200 subagents", _fan_out(prime, 200)[0], "s")
 
 
 def _first_result(prime, cold):

@@ -247,3 +247,13 @@ def test_a_library_that_was_installed_again_is_said_to_be_old(prime, tmp_path):
     uv(prime, "pip", "install", "--reinstall", "--no-cache", "--python", ".venv", file)
     note = "[Changed on disk, but the old code stays loaded until exit(): library.]"
     assert more(prime, "1", "1") == [f"{note}\n1", "1"]
+
+
+def test_an_outdated_fork_server_ends_with_its_last_kernel(prime, tmp_path):
+    make_venv(prime)
+    old, owner = int(prime.cells(LINEAGE)[0].split()[2]), prime.session
+    uv(prime, "pip", "install", "--python", ".venv", wheel(tmp_path, "library"))
+    assert int(prime.cells(LINEAGE)[0].split()[2]) != old
+    assert int(prime.cells(LINEAGE, session=owner)[0].split()[2]) == old
+    unload(prime)
+    wait_for(lambda: not is_alive(old), "the old server's end")

@@ -79,7 +79,7 @@ def test_edits_to_one_file_take_turns(warm):
 REFUSALS = {
     "edit('a.py', 'if x:\\n  go()', '')": "only in white space:\n2|     if x:\n3|         go()",
     "edit('a.py', 'def mian(x):', '')": "The nearest text is:\n1| def main(x):",
-    "edit('a.py', 'go()', '')": "single one out.\n3|         go()\n4|     go()",
+    "edit('a.py', 'go()', '')": "single one out, or pass all=True.\n3|         go()\n4|     go()",
     "edit('a.py', 'zzzzzz', '')": "Nothing there is like it",
     "edit('a.py', '', 'x')": "old_str is empty",
     "edit('b.py', 'a', 'b')": "does not exist; the nearest name is a.py",

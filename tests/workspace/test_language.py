@@ -71,7 +71,7 @@ def test_answers_are_plain_values_that_count_characters_from_one(warm, editor):
     references, definition, symbols, problems = values(
         warm,
         "[(r.path, r.line, r['column']) for r in await editor.references('cart.py', 'total')]",
-        "await editor.definition('use.py', 'total')",
+        "[dict(found) for found in await editor.definition('use.py', 'total')]",
         "[(s.name, s.kind) for s in await editor.symbols('cart.py')]",
         "[(d.line, d.severity, d.message) for d in await editor.diagnostics()]",
     )
@@ -79,6 +79,15 @@ def test_answers_are_plain_values_that_count_characters_from_one(warm, editor):
     assert definition == [{"path": "cart.py", "line": 3, "column": 5, "text": "def total(items):"}]
     assert symbols == [("total", "function")]
     assert problems == [(1, "warning", "odd is wrong")]
+    assert warm.cells(
+        "await editor.definition('use.py', 'total')",
+        "print(await editor.symbols('cart.py'))",
+        "await editor.diagnostics()",
+    ) == [
+        "cart.py:3:5: def total(items):",
+        "cart.py:3:5: function total",
+        "cart.py:1:1: warning odd is wrong",
+    ]
 
 
 def test_a_position_is_named_by_symbol_or_by_line(warm, editor):

@@ -96,8 +96,8 @@ def test_a_rewind_restores_ignored_files(warm, project):
 
 
 def test_what_can_be_made_again_is_not_recorded(warm, project):
-    make = "python3 -m venv --without-pip env; mkdir -p node_modules/x; touch node_modules/x/i.js"
-    assert warm.cells(f"!{make}", "!rm -rf env node_modules") == ["", ""]
+    make = "python3 -m venv --without-pip tools; mkdir -p node_modules/x; touch node_modules/x/i.js"
+    assert warm.cells(f"!{make}", "!rm -rf tools node_modules") == ["", ""]
 
 
 def test_a_nested_repositorys_files_are_recorded(warm, project):

@@ -71,9 +71,14 @@ async def start_project_keeper(
 ) -> socket.socket:
     """From the fork server that `command` starts with these rights. It is started if need be."""
     server = _server_request(spec, request, command)
-    file = spec.paths.run / f"py-{_identity(server, sites)}.sock"
+    kind = f"py-{_digest([command, bool(server['landlock'])])}"
+    file = spec.paths.run / f"{kind}-{_identity(server, sites)}.sock"
     with suppress(FileNotFoundError, ConnectionError):
         return _connect(file, spec.paths)
+    for outdated in spec.paths.run.glob(f"{kind}-*.sock"):
+        with suppress(OSError):
+            _connect(outdated, spec.paths).close()  # With no request, this retires it.
+        outdated.unlink(missing_ok=True)
     fresh = spec.paths.run / f"py-{os.getpid()}.sock"
     fresh.unlink(missing_ok=True)
     with socket.socket(socket.AF_UNIX) as listener, open(os.devnull, "w") as nothing:
@@ -109,8 +114,11 @@ def _identity(server: dict[str, Any], sites: list[str]) -> str:
     readable = [path for path in rules["read"] if (s := lstat(path)) and stat.S_ISDIR(s.st_mode)]
     granted = [[(p, (s := lstat(p)) and s.st_ino) for p in ps] for ps in (readable, rules["write"])]
     installed = [(s := lstat(path)) and (s.st_ino, s.st_mtime_ns) for path in sites]
-    identity = [server["command"], server["command_env"], granted, installed]
-    return hashlib.sha256(ascii(identity).encode()).hexdigest()[:16]
+    return _digest([server["command_env"], granted, installed])
+
+
+def _digest(value: object) -> str:
+    return hashlib.sha256(ascii(value).encode()).hexdigest()[:10]
 
 
 def _may_fork(spec: KernelSpec) -> bool:

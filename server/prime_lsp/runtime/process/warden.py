@@ -150,8 +150,9 @@ class _Warden:
                 return self._watch(self._callers.fileno(), self._accept)
         return self._close_door(self._to_server.fileno())
 
-    def _close_door(self, source: int) -> None:
-        self._poll.unregister(source)
+    def _close_door(self, source: int | None = None) -> None:
+        if source is not None:
+            self._poll.unregister(source)
         self._callers.close()
         self._is_open = False
 
@@ -175,8 +176,11 @@ class _Warden:
             if not proof.is_shown(connection, self._token_file):
                 return connection.close()
             request = Request.receive(connection)
-        except (OSError, ValueError):
+        except OSError:
             return connection.close()
+        except ValueError:  # A worker that sends no request has a newer server.
+            connection.close()
+            return self._close_door()
         ours, theirs = socket.socketpair()
         ours.settimeout(_PATIENCE_SECONDS)
         with theirs, suppress(OSError):  # If the server has gone, so has the keeper.
