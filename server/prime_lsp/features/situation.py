@@ -23,6 +23,7 @@ from prime_lsp.protocol.internal.buffers import FIND_EDITOR, PathParams
 from prime_lsp.protocol.stored.log import Record, TurnEnded
 from prime_lsp.sessions.context import SITUATION
 from prime_lsp.sessions.log import record_in
+from prime_lsp.supervision.file_status import lstat
 from prime_lsp.text.decoding import valid_unicode
 from prime_lsp.workspace.git import count_changed, git_dir
 
@@ -62,33 +63,40 @@ class Situation(Feature):
         self._jobs = jobs
         self._surveys = surveys
         self._told: dict[str, str] = {}
-        self._surveyed_at: str | None = None
-        """What HEAD named when this turn's slow lines were made."""
+        self._seen: object = None
+        """What is cheap to check at each boundary. The lines are made when that changes."""
+        self._top, self._head_file = agent.cwd, ""
         self._problem_shown = ""
 
     async def before_turn(self) -> None:
-        self._surveyed_at = None
+        self._seen = None
         await self.at_boundary()
 
     async def at_boundary(self) -> None:
         agent = self.agent
         spec = agent.rights.kernel_spec()
-        top = policy.workspace(spec)
-        if self._surveyed_at is None:
+        if self._seen is None:
             latest = next(agent.log.ancestry(agent.log.leaf_id, Told), None)
             told = latest and record_in(latest, Told)
             self._told = told.lines if told else {}
+            self._top = policy.workspace(spec)
+            with suppress(OSError):
+                self._head_file = f"{git_dir(self._top)}/HEAD"
+        head = (found := lstat(self._head_file)) and (found.st_ino, found.st_mtime_ns)
+        python, today = find_python(spec), date.today()
+        seen = (head, python, agent.kernel.python_problem, spec.permissions, today)
+        if seen == self._seen:
+            return
+        self._seen = seen
         lines = self._told | {
-            "Date": f"{date.today():%Y-%m-%d, %A}",
+            "Date": f"{today:%Y-%m-%d, %A}",
             "System": f"{platform.system()} {platform.machine()}, {os.cpu_count()} cores",
-            "Python": self._python(spec),
+            "Python": self._python(spec, python),
             "Permissions": f"{spec.permissions}; {_MODES[spec.permissions]}",
             "Limits": f"{spec.config.kernel.timeout_seconds:g} s and "
             f"{spec.config.kernel.max_output_chars:,} characters of output a cell",
         }
-        if (head := _head(top)) != self._surveyed_at:
-            self._surveyed_at = head
-            lines |= await self._survey(top, head) | await self._attendance(spec)
+        lines |= await self._survey(self._top) | await self._attendance(spec)
         if changed := {name: line for name, line in lines.items() if line != self._told.get(name)}:
             title = "What has changed around you" if self._told else "Where you are"
             agent.inbox.deliver_at_once(
@@ -98,14 +106,14 @@ class Situation(Feature):
             self._told = lines
 
     async def after_turn(self, ended: TurnEnded) -> None:
-        self._surveyed_at = None
+        self._seen = None
 
     async def reminder(self) -> str:
         told = self.agent.log.last(Told)
         return f"Where you are:\n{_text(self._told or told.lines)}" if told else ""
 
-    def _python(self, spec: KernelSpec) -> str:
-        python, unusable = find_python(spec), self.agent.kernel.python_problem
+    def _python(self, spec: KernelSpec, python: ProjectPython | None) -> str:
+        unusable = self.agent.kernel.python_problem
         if unusable and unusable[0] == python:
             if unusable[1] != self._problem_shown and self.agent.parent_id is None:
                 self._problem_shown = unusable[1]
@@ -117,12 +125,12 @@ class Situation(Feature):
             return "the project's, if it has an environment"
         return f"prime-lsp's own {platform.python_version()}; the project has no environment"
 
-    async def _survey(self, top: Path, head: str) -> dict[str, str]:
+    async def _survey(self, top: Path) -> dict[str, str]:
         agent = self.agent
         made_at, lines = self._surveys.get(agent.cwd, (0, {}))
         is_new_child = agent.parent_id and not self._told
         if not (is_new_child and time.monotonic() < made_at + _SHARED_SECONDS):
-            lines = await run_sync(lambda: {"Git": _git(top, head), "Files": _files(agent.cwd)})
+            lines = await run_sync(lambda: {"Git": _git(top), "Files": _files(agent.cwd)})
             self._surveys[agent.cwd] = (time.monotonic(), lines)
         return lines
 
@@ -158,7 +166,7 @@ def _name(python: ProjectPython, cwd: Path) -> str:
 
 def _head(top: Path) -> str:
     """Empty outside a repository."""
-    with suppress(OSError):
+    with suppress(OSError, ValueError):
         if (file := git_dir(top) / "HEAD").is_file() and not file.is_symlink():
             named = file.read_text(errors="replace").strip()
             if named.startswith("ref: refs/heads/"):
@@ -167,8 +175,8 @@ def _head(top: Path) -> str:
     return ""
 
 
-def _git(top: Path, head: str) -> str:
-    if not head:
+def _git(top: Path) -> str:
+    if not (head := _head(top)):
         return "no repository"
     begun = (what for name, what in _UNDER_WAY.items() if (git_dir(top) / name).exists())
     parts = [head, *(f"{what} under way" for what in begun)]

@@ -58,17 +58,20 @@ def install() -> None:
     sys.meta_path.append(Finder())
 
 
-def import_named(tree: ast.Module) -> None:
+def import_named(nodes: list[ast.AST]) -> None:
     """Import each skill that a cell uses by name and that is not defined, or has changed."""
     forget_changed()
-    variables, nodes = bridge.namespace(), list(ast.walk(tree))
-    for name in _loaded.keys() - sys.modules.keys():
+    variables = bridge.namespace()
+    for name in (name for name in _loaded if name not in sys.modules):
         if isinstance(getattr(variables.get(name), "__loader__", None), _Loader):
             del variables[name]
     used = {node.id for node in nodes if isinstance(node, ast.Name)}
-    for name in used - variables.keys() - vars(builtins).keys() - set(map(_bound_by, nodes)):
-        spec = importlib.util.find_spec(name) if name not in sys.modules else None
-        if name in _loaded.keys() & sys.modules.keys() or isinstance(spec and spec.loader, _Loader):
+    undefined = {name for name in used if name not in variables and not hasattr(builtins, name)}
+    for name in undefined and undefined - set(map(_bound_by, nodes)):
+        spec = (
+            sys.modules[name].__spec__ if sys.modules.get(name) else importlib.util.find_spec(name)
+        )
+        if isinstance(spec and spec.loader, _Loader):
             variables[name] = importlib.import_module(name)
 
 

@@ -28,8 +28,8 @@ class Dependencies(Feature):
 
     async def before_cell(self, cell: Cell) -> None:
         agent, family = self.agent, self.family
-        owner = agent.paths.worktree_owner(agent.cwd)
-        if owner is None or owner not in family or not family.member(owner).parent_id:
+        owner = agent.parent_id and agent.paths.worktree_owner(agent.cwd)
+        if not owner or owner not in family:
             return
         spec = agent.rights.kernel_spec()
         if policy.worktree_mark(spec).exists():

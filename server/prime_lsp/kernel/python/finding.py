@@ -54,7 +54,7 @@ class ProjectPython:
 def find_python(spec: KernelSpec) -> ProjectPython | None:
     if spec.origin:
         # Any environment outside a worktree would import the original's code.
-        local = next(_local(_folders(spec)), None)
+        local = next(_local(policy.folders_up_to_workspace(spec)), None)
         return ProjectPython.at(f"{local}/bin/python") if local else None
     if configured := spec.config.kernel.python:
         return ProjectPython.at(_configured(spec, configured))
@@ -78,32 +78,31 @@ def _configured(spec: KernelSpec, name: str) -> str:
 
 
 def _environments(spec: KernelSpec) -> Iterator[str]:
-    env, folders = spec.env, _folders(spec)
+    env, folders = spec.env, policy.folders_up_to_workspace(spec)
     yield env.get("VIRTUAL_ENV", "")
     if (conda := env.get("CONDA_PREFIX")) and not _is_conda_base(conda):
         yield conda
     yield from _local(folders)
     for folder in folders:
-        if os.path.exists(f"{folder}/poetry.lock"):
+        if _exists(f"{folder}/poetry.lock"):
             yield from _of_poetry(folder, env)
-        for file in filter(os.path.isfile, (f"{folder}/environment.{s}" for s in ("yml", "yaml"))):
+        for file in filter(_exists, (f"{folder}/environment.{s}" for s in ("yml", "yaml"))):
             yield from _of_conda(Path(file), env)
 
 
-def _folders(spec: KernelSpec) -> list[Path]:
-    """From the session's directory up to the top of its project."""
-    top, cwd = policy.workspace(spec), spec.cwd.resolve()
-    return [folder for folder in (cwd, *cwd.parents) if len(folder.parts) >= len(top.parts)]
-
-
-def _local(folders: list[Path]) -> Iterator[str]:
+def _local(folders: list[str]) -> Iterator[str]:
     return filter(_is_environment, (f"{at}/{name}" for at in folders for name in LOCAL_NAMES))
 
 
 def _is_environment(prefix: str) -> bool:
-    if not prefix.startswith("/") or not os.path.lexists(f"{prefix}/bin/python"):
+    if not prefix.startswith("/") or not _exists(f"{prefix}/bin/python"):
         return False
     return os.path.exists(f"{prefix}/pyvenv.cfg") or os.path.isdir(f"{prefix}/conda-meta")
+
+
+def _exists(path: str) -> bool:
+    """A broken link counts. This runs before every cell, and is faster than `lexists`."""
+    return os.access(path, os.F_OK, follow_symlinks=False)
 
 
 def _is_conda_base(prefix: str) -> bool:
@@ -112,12 +111,12 @@ def _is_conda_base(prefix: str) -> bool:
 
 def _of_conda(file: Path, env: Mapping[str, str]) -> Iterator[str]:
     with suppress(OSError, UnicodeError):
-        if named := _CONDA_NAME.search(file.read_text("utf-8-sig")):
+        if file.is_file() and (named := _CONDA_NAME.search(file.read_text("utf-8-sig"))):
             known = (places.home(env) / ".conda/environments.txt").read_text().splitlines()
             yield from (prefix for prefix in known if os.path.basename(prefix) == named[1])
 
 
-def _of_poetry(folder: Path, env: Mapping[str, str]) -> Iterator[str]:
+def _of_poetry(folder: str, env: Mapping[str, str]) -> Iterator[str]:
     """Poetry names each NAME-HASH-pyX.Y, and notes in `envs.toml` which is in use."""
     config = _toml(Path(env.get("POETRY_CONFIG_DIR") or places.config_home(env) / "pypoetry"))
     cache = env.get("POETRY_CACHE_DIR") or config.get("cache-dir")

@@ -13,7 +13,6 @@ from pathlib import Path
 from prime_lsp.kernel.sandbox import places
 from prime_lsp.kernel.spec import KernelSpec
 from prime_lsp.protocol.errors import PrimeError
-from prime_lsp.settings.paths import project_root
 from prime_lsp.supervision import seccomp
 from prime_lsp.supervision.access import SYSTEM, Access, Need, Trees, is_within
 from prime_lsp.supervision.file_status import lstat
@@ -69,9 +68,20 @@ def project_dir(spec: KernelSpec) -> Path:
 
 def workspace(spec: KernelSpec) -> Path:
     """The repository that holds the session's directory, unless that is all of the user's home."""
-    cwd = spec.cwd.resolve()
-    root = project_root(cwd)
-    return cwd if places.home(spec.env).resolve().is_relative_to(root) else root
+    return Path(folders_up_to_workspace(spec)[-1])
+
+
+def folders_up_to_workspace(spec: KernelSpec) -> list[str]:
+    """From the session's directory. It runs for every cell, so it uses no `Path`."""
+    folders = [os.path.realpath(spec.cwd)]
+    while not os.path.exists(f"{folders[-1]}/.git"):
+        if folders[-1] == "/":
+            return folders[:1]
+        folders.append(os.path.dirname(folders[-1]))
+    if len(folders) > 1:
+        home = os.path.realpath(places.home(spec.env))
+        return folders[:1] if folders[-1] == "/" or is_within(home, folders[-1]) else folders
+    return folders
 
 
 def is_supervised(spec: KernelSpec) -> bool:

@@ -94,7 +94,7 @@ class Shell(InteractiveShell):
     display_formatter: DisplayFormatter
     gallery = images.Gallery()
     wants_restart = False
-    before_cell: tuple[Callable[[ast.Module], None], ...] = ()
+    before_cell: tuple[Callable[[list[ast.AST]], None], ...] = ()
 
     async def run(self, code: str, number: int) -> bool:
         """Run a cell to its end, and say whether it succeeded."""
@@ -115,12 +115,12 @@ class Shell(InteractiveShell):
     def _prepare(self, code: str) -> None:
         try:
             with warnings.catch_warnings(action="ignore"):  # The cell's own compilation warns.
-                tree = ast.parse(code)
+                nodes = list(ast.walk(ast.parse(code)))
         except (SyntaxError, ValueError, RecursionError, MemoryError):
             return
         for prepare in self.before_cell:
             try:
-                prepare(tree)
+                prepare(nodes)
             except Exception as error:  # noqa: BLE001 - imports run the project's code
                 print(f"[{type(error).__name__}: {error}]")
 

@@ -64,13 +64,13 @@ class Reloader:
                     _drop_if_older(spec.cached, file)
         return spec
 
-    def before_cell(self, tree: ast.Module) -> None:
+    def before_cell(self, nodes: list[ast.AST]) -> None:
         self._follow_installs()
         if changed := _changed(self._own):
             self._forget(changed)
         if self._unbound:
-            self._bind_again({node.id for node in ast.walk(tree) if isinstance(node, ast.Name)})
-        for node in ast.walk(tree):
+            self._bind_again({node.id for node in nodes if isinstance(node, ast.Name)})
+        for node in nodes:
             if isinstance(node, ast.ImportFrom) and node.module:
                 for alias in node.names:
                     self._imports[alias.asname or alias.name] = (node.module, alias.name)
