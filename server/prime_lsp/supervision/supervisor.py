@@ -19,7 +19,7 @@ import traceback
 from collections.abc import Callable
 from typing import Any
 
-from prime_lsp.supervision.access import Access, Grant, Need, Trees, refusal
+from prime_lsp.supervision.access import Access, Grant, Need, refusal
 from prime_lsp.supervision.calls import Call, Opened, Undecided
 from prime_lsp.supervision.coverage import Coverage
 from prime_lsp.supervision.files import FileCalls
@@ -52,10 +52,7 @@ class Supervisor:
         self._numbers = itertools.count()
         self._secrets_files: set[str] = set()
         access = Access(**settings["access"])
-        # git is run outside the sandbox, so it must not be one that a cell could have put there.
-        writable = Trees([*access.writable, *access.own])
-        folders = map(os.path.realpath, filter(os.path.isabs, env.get("PATH", "").split(":")))
-        os.environ["PATH"] = ":".join(["/usr/bin", *(f for f in folders if f not in writable)])
+        os.environ["PATH"] = settings["path"]
         self._coverage = coverage = Coverage(access, settings["kept"])
         self.recorder: Recorder | None = None
         if recording := settings["recording"]:

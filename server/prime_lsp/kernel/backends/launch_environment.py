@@ -96,7 +96,11 @@ def _supervision(spec: KernelSpec, access: Access, entry_id: str) -> dict[str, A
             "max_store_bytes": int(limits.max_store_mb * 2**20),
         },
     }
+    # The supervisor runs git outside the sandbox, so no cell or clone may have supplied it.
+    untrusted = Trees([access.workspace, *access.writable, *access.own])
+    folders = map(os.path.realpath, filter(os.path.isabs, spec.env.get("PATH", "").split(":")))
     return {
+        "path": ":".join(["/usr/bin", *(folder for folder in folders if folder not in untrusted)]),
         "access": {field.name: getattr(access, field.name) for field in fields(access)},
         "root_id": spec.root_id or spec.session_id,
         "kept": sorted({*access.writable} - {*access.disposable}),

@@ -95,7 +95,7 @@ def _server_request(
 ) -> dict[str, Any]:
     """The kernel's rights without its session's folders. The server itself writes only its own."""
     server = request | {"command": command, "is_fork_server": True, "cwd": "/", "key": ""}
-    server["env"] = {"PATH": request["env"].get("PATH", "")}
+    server["env"] = {}
     if rules := request["landlock"]:
         state = spec.paths.state_dir.resolve()
         of_sessions = Trees([str(state / "sessions"), str(state / "session-data")])
