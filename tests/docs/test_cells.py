@@ -24,6 +24,11 @@ def test_every_page_with_python_has_a_test_here():
     assert {f"test_{page[:-3].replace('-', '_')}" for page in pages_with("python")} <= tests
 
 
+def test_project(warm):
+    served, ran = run(warm, "project.md")
+    assert served.startswith("Serving HTTP on 127.0.0.1 port ") and "--> 45" in ran
+
+
 def test_changes(warm):
     warm.git("init", "--quiet")
     warm.git("commit", "--quiet", "--allow-empty", "-m", "Start")

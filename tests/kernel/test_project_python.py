@@ -1,6 +1,7 @@
 import os
 import subprocess
 import sys
+from urllib.parse import urlsplit
 
 import psutil
 import pytest
@@ -9,7 +10,7 @@ from support.cells import more, printed, unload
 from support.environments import make_shop, make_venv, python, uv
 from support.model import cell
 from support.packages import wheel
-from support.programs import program
+from support.programs import REPOSITORY, program
 from support.waiting import is_alive, wait_for
 
 PREFIX = "import sys\nprint(sys.prefix)"
@@ -257,3 +258,11 @@ def test_an_outdated_fork_server_ends_with_its_last_kernel(prime, tmp_path):
     assert int(prime.cells(LINEAGE, session=owner)[0].split()[2]) == old
     unload(prime)
     wait_for(lambda: not is_alive(old), "the old server's end")
+
+
+def test_prime_lsp_on_condas_newer_python_serves_an_older_project_and_its_connections(prime, model):
+    ours = make_venv(prime, "3.12", "../tool", REPOSITORY)
+    prime.command = str(ours / "bin/prime-lsp")
+    venv, port = make_venv(prime, "3.11"), urlsplit(model.base_url).port
+    connect = f"import socket\nsocket.create_connection(('127.0.0.1', {port})).close()"
+    assert prime.cells(PREFIX, connect) == [str(venv), ""]

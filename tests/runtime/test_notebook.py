@@ -85,6 +85,15 @@ def test_a_file_that_is_no_notebook_is_left_as_it_is(warm, text):
 
 def test_the_time_limit_ends_the_notebooks_kernel(warm):
     save(warm, "print(1)", "import time; time.sleep(999)")
-    assert "time limit" in warm.cells(cell("await notebook.run('a.ipynb')", timeout=3))[0]
+    (output,) = warm.cells(cell("await notebook.run('a.ipynb')", timeout=3))
+    assert "time limit" in output and "Traceback" not in output
     alive = "import psutil\n[p for p in psutil.Process().children() if p.status() != 'zombie']"
     assert more(warm, alive) == ["[]"]
+
+
+def test_in_plan_mode_a_notebook_in_scratch_space_runs(warm):
+    code = (
+        "from prime_lsp.runtime.bridge import scratch\n"
+        "await notebook.add(path := scratch() / 'a.ipynb', '6 * 7')\nawait notebook.run(path)"
+    )
+    assert printed(warm.cells(code, permissions="plan")[0]).endswith("--> 42")

@@ -45,7 +45,7 @@ def test_cut_output_names_the_missing_lines_and_a_command_that_gives_them(warm):
     ).groups()
     missing = subprocess.check_output(command, shell=True, text=True)
     assert (head + missing + tail).split() == [str(n) for n in range(1, 20_001)]
-    assert f"Lines {missing.split()[0]} to {missing.split()[-1]} of 20000 left out" in output
+    assert f"Lines {missing.split()[0]} to {missing.split()[-1]} of 20000 of this output" in output
 
 
 def test_a_failed_command_is_named(warm):

@@ -83,3 +83,9 @@ def test_the_setup_command_runs_once_in_the_worktree_and_its_failure_is_told(pri
     assert first.startswith("2\n[The setup command") and first.endswith("no registry]")
     assert second == "once"
     assert not (prime.project / "setup.txt").exists()
+
+
+def test_the_environment_of_a_package_below_the_session_comes_too(prime):
+    make_shop(prime, at="backend/.venv")
+    (prime.project / "backend/requirements.txt").touch()
+    assert in_child(prime, BREAK.format("src"), "!backend/.venv/bin/shop-total")[1] == "5"

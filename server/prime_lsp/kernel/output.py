@@ -87,7 +87,7 @@ class Output:
             where = f"!sed -n '{first},{last}p' {shlex.quote(str(self._file))}"
             is_whole = self._stored < LARGEST_FILE
             where = f"To see them: {where}" if is_whole else f"Only {_STORED} are stored: {where}"
-        gap = f"[... {lines} of {total} left out ({left_out}). {where} ...]"
+        gap = f"[... {lines} of {total} of this output left out ({left_out}). {where} ...]"
         return f"{plain_output(head).removesuffix(chr(10))}\n{gap}\n{plain_output(tail)}"
 
     def _send(self) -> None:

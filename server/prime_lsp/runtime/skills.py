@@ -87,6 +87,11 @@ def _bound_by(node: ast.AST) -> str | None:
     return name if isinstance(name, str) else None
 
 
+def is_loaded(file: str) -> bool:
+    """Whether it is part of a skill."""
+    return any(file.startswith(os.path.dirname(path) + "/") for path, _ in _loaded.values())
+
+
 def forget_changed() -> None:
     """Make the next `import` of a skill that has been changed or removed look for it afresh."""
     for name, (path, was) in _loaded.items():

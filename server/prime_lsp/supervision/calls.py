@@ -15,7 +15,7 @@ CURRENT_FOLDER = -100
 """`AT_FDCWD`."""
 
 _PAGE = _LONGEST_PATH = 4096
-_GET_DESCRIPTOR = 438
+_OPEN_PROCESS, _GET_DESCRIPTOR = 434, 438
 
 _libc = ctypes.CDLL(None, use_errno=True)
 _buffer = ctypes.create_string_buffer(2**16)
@@ -114,9 +114,9 @@ class Call:
     def copy_socket(self, descriptor: int) -> socket.socket | None:
         """None where that is forbidden, as it is in a Docker container."""
         try:
-            process = os.pidfd_open(self.thread)
+            process = _open_process(self.thread)
         except OSError:
-            process = os.pidfd_open(int(self._status("Tgid")))
+            process = _open_process(int(self._status("Tgid")))
         copy = _libc.syscall(_GET_DESCRIPTOR, process, signed(descriptor), 0)
         os.close(process)
         if copy < 0:
@@ -168,6 +168,13 @@ _ALIASES = (
     *(("/proc/self/", ""), ("/proc/thread-self/", ""), ("/dev/fd/", "fd/")),
     *(("/dev/stdin", "fd/0"), ("/dev/stdout", "fd/1"), ("/dev/stderr", "fd/2")),
 )
+
+
+def _open_process(pid: int, flags: int = 0) -> int:
+    """conda-forge's builds of Python lack `os.pidfd_open`."""
+    if (handle := _libc.syscall(_OPEN_PROCESS, pid, flags)) < 0:
+        raise failure(ctypes.get_errno())
+    return int(handle)
 
 
 def status_of(thread: int, name: str) -> str:

@@ -20,6 +20,8 @@ MARKERS = frozenset({"pyvenv.cfg", "CACHEDIR.TAG"})
 _IN_AN_ENVIRONMENT = MARKERS | {
     *("bin", "lib", "lib64", "include", "share", "etc", "man", ".gitignore", ".lock"),
 }
+_PYTEST_DRAFT = "pytest-cache-files-"
+"""pytest fills such a folder, and then renames it to `.pytest_cache`."""
 _NEVER = math.inf
 _MARKER_LAG_SECONDS = 0.004
 
@@ -82,6 +84,7 @@ class Coverage:
             if in_zone and since:
                 self._marker(folder)
                 is_named = name in GENERATED_FOLDERS and not _is_tracked(parent, name)
+                is_named = is_named or name.startswith(_PYTEST_DRAFT)
                 since = 0 if is_named else self._generated_since(parent, name)
             known = (in_zone, since)
         self._folders[folder] = known

@@ -85,7 +85,10 @@ def test_a_repositorys_skill_with_code_waits_for_trust(warm):
     assert "Only words." in system and "Greets people" not in system
     warm.client.chat("/trust", warm.session)
     assert warm.cells("import greeter; print(greeter.word)") == ["1"]
-    assert "- `greeter` (`import greeter`): Greets people" in warm.model.requests[-1].system
+    assert (
+        "- `greeter` (the module `greeter`, already imported): Greets people"
+        in warm.model.requests[-1].system
+    )
 
 
 @pytest.mark.parametrize("code", ["def hello(:", "import missing_library", "raise SystemExit(3)"])

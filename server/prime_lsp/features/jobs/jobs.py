@@ -106,7 +106,10 @@ class JobsFeature(Feature):
         await self._table.stop(lambda job: job in own and job.lasts == "turn", "your turn ended")
         if self._table.running and not ended.waiting and _ends_jobs(self.agent):
             below = self._table.of(*self.family.subtree(self.agent.id))
-            await self._table.stop(lambda job: job in below and job.lasts == "run", "the run ended")
+            if ending := [job for job in below if job.lasts == "run"]:
+                await self._table.stop(ending.__contains__, "the run ended")
+                names = ", ".join(job.info.name for job in ending)
+                self.agent.notify(f"Jobs that were stopped because the run ended: {names}.")
 
     async def start(
         self, command: Argument, name: str | None, cwd: Argument, env: dict[Argument, Argument]
@@ -248,7 +251,10 @@ class JobsFeature(Feature):
             names = ", ".join(dict.fromkeys(info.name for info in known))
             others = f"there are: {names}" if names else "none has been started"
             raise PrimeError(f"There is no job {headline(reference)}; {others}.")
-        if sum(info.state == "running" for info in found) > 1:
+        running = [info for info in found if info.state == "running"]
+        if own := [info for info in running if info.session_id == self.agent.id]:
+            return own[0]
+        if len(running) > 1:
             raise PrimeError(f"Several agents run a job {reference}; give the id that /jobs shows.")
         return found[0]
 

@@ -24,6 +24,8 @@ class JobInfo(Model):
 
     @property
     def label(self) -> str:
+        if self.state == "exited" and self.exit_code is not None and self.exit_code < 0:
+            return f"was ended by signal {-self.exit_code}"
         if self.state == "exited":
             return f"exited with status {self.exit_code}"
         return "ended with prime-lsp" if self.state == "lost" else self.state

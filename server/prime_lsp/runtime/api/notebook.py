@@ -1,9 +1,12 @@
 """Jupyter notebooks, by cell."""
 
+import asyncio
 import base64
 import json
+import logging
 import os
 import re
+import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
@@ -149,7 +152,9 @@ async def _execute(book: Any, folder: str, done: list[Any]) -> None:
     from nbclient import NotebookClient
 
     named = book.metadata.get("kernelspec", {})
-    with tempfile.TemporaryDirectory() as temporary:
+    # A socket's path is short, and in `plan` mode the usual folder has a long one.
+    is_long = len(tempfile.gettempdir()) > 60 and os.path.isdir("/dev/shm")
+    with tempfile.TemporaryDirectory(dir="/dev/shm" if is_long else None) as temporary:
         manager = AsyncKernelManager(
             kernel_name=named.get("name", "python3"),
             connection_file=f"{temporary}/kernel.json",
@@ -162,7 +167,18 @@ async def _execute(book: Any, folder: str, done: list[Any]) -> None:
             manager._kernel_spec = KernelSpec(argv=argv, env={"IPYTHONDIR": temporary})
         client = NotebookClient(book, km=manager, record_timing=False)
         client.on_cell_execute = lambda cell, **_: done.append(cell)
-        await client.async_execute(cwd=folder, cleanup_kc=True)
+        client.log = logging.Logger("notebook", logging.CRITICAL)
+        quiet: dict[str, Any] = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+        running = asyncio.ensure_future(client.async_execute(cwd=folder, cleanup_kc=True, **quiet))
+        try:
+            await asyncio.shield(running)
+        except asyncio.CancelledError:
+            # nbclient ends cleanly when its kernel dies, and not when it is cancelled.
+            client.shutdown_kernel = "immediate"
+            if manager.provisioner:
+                await manager.provisioner.kill()
+            running.add_done_callback(lambda task: task.cancelled() or task.exception())
+            raise
 
 
 async def _save_outputs(path: PathLike, ran: list[Any]) -> None:

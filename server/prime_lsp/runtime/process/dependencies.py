@@ -17,6 +17,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 _BASE_PATHS = "00-original.pth"
+_MANIFESTS = {"package.json", "pyproject.toml", "setup.py", "requirements.txt"}
+_ENVIRONMENTS = (".venv", "venv")
 _BUILT = (".py", ".pyi", ".so", ".dylib")
 _NODE_CACHES = (".cache", ".tmp", ".vite", ".vite-temp", ".vitest")
 _PYTHON_SCRIPT = re.compile(rb"#![^\n]*python|#!/bin/sh\n'{3}exec'")
@@ -98,21 +100,26 @@ def copy_built_modules(source: Path, top: Path) -> None:
             shutil.copy(source / name, copy, follow_symlinks=False)
 
 
-def _node_packages(top: Path) -> Iterator[Path]:
+def _packages(top: Path) -> Iterator[Path]:
     for folder, below, names in os.walk(top):
-        below[:] = [name for name in below if name not in ("node_modules", ".git", ".venv")]
-        if "package.json" in names:
+        below[:] = [name for name in below if name not in ("node_modules", ".git", *_ENVIRONMENTS)]
+        if _MANIFESTS.intersection(names):
             yield Path(folder).relative_to(top)
 
 
 def _main(source: Path, top: Path, prefix: str, environment: Path) -> None:
     copy_built_modules(source, top)
-    for package in _node_packages(top):
+    if prefix and not (environment / "pyvenv.cfg").exists():
+        layer_python(source, top, Path(prefix), environment)
+    for package in _packages(top):
         original, new = (tree / package / "node_modules" for tree in (source, top))
         if original.is_dir() and not os.path.lexists(new):
             link_node_modules(source, top, original, new)
-    if prefix and not (environment / "pyvenv.cfg").exists():
-        layer_python(source, top, Path(prefix), environment)
+        # At the session's own level, a second one could be found before the chosen one.
+        for name in _ENVIRONMENTS if not Path.cwd().is_relative_to(top / package) else ():
+            original, new = (tree / package / name for tree in (source, top))
+            if (original / "pyvenv.cfg").exists() and not os.path.lexists(new):
+                layer_python(source, top, original, new)
 
 
 if __name__ == "__main__":

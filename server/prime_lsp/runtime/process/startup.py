@@ -18,6 +18,7 @@ from prime_lsp.runtime.process.request import Request
 from prime_lsp.runtime.shell.images import InlinePlots
 from prime_lsp.runtime.shell.interactive import create_shell
 from prime_lsp.runtime.shell.packages import Packages
+from prime_lsp.runtime.shell.refresh_points import RefreshAfterWrites
 from prime_lsp.runtime.shell.reloading import Reloader
 
 
@@ -43,6 +44,8 @@ def serve(kernel: AgentKernel, request: Request) -> None:
     _set_up_imports(kernel, *map(Path, request.packages))
     sys.meta_path.insert(0, reloader := Reloader(request.workspace))
     kernel.shell.before_cell = (reloader.before_cell, skills.import_named)
+    kernel.shell.refresh = reloader.refresh
+    kernel.shell.ast_transformers.append(RefreshAfterWrites())
     environment = SessionEnvironment()
     environment.take(request.env, request.process)
     if request.audit_journal:

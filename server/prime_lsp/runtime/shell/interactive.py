@@ -94,6 +94,7 @@ class Shell(InteractiveShell):
     display_formatter: DisplayFormatter
     gallery = images.Gallery()
     wants_restart = False
+    refresh: Callable[[], None]
     before_cell: tuple[Callable[[list[ast.AST]], None], ...] = ()
 
     async def run(self, code: str, number: int) -> bool:
@@ -103,6 +104,7 @@ class Shell(InteractiveShell):
             transformed, problem = self.transform_cell(code), None
         except Exception:  # noqa: BLE001 - IPython reports it as the cell's error
             transformed, problem = code, sys.exc_info()
+        self.last_execution_result = None  # Its error would keep old code alive.
         self._prepare(transformed)
         result = await self.run_cell_async(
             code, transformed_cell=transformed, preprocessing_exc_tuple=problem

@@ -43,6 +43,11 @@ class Packages:
         self.activate()
         if status:
             raise UsageError(f"pip ended with exit status {status}.")
+        if interpreter.overlay and "install" in line.split():
+            print(
+                "[For this agent's cells only, where the project's own copy of a package wins. "
+                "For the project's programs, use its own tool, such as uv or `python -m pip`.]"
+            )
 
     def uv(self, line: str) -> None:
         """`%uv pip install NAME` is the same as `%pip install NAME`."""

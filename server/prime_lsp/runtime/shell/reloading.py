@@ -5,29 +5,28 @@ cells imported are bound again. What cannot be renewed is named to the model.
 """
 
 import ast
-import gc
 import importlib
-import itertools
 import os
-import site
 import sys
-from collections.abc import Iterable, Sequence
+import time
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from importlib.machinery import ModuleSpec
 from types import FunctionType, ModuleType
-from typing import Any
 
-from prime_lsp.runtime import interpreter, skills
+from prime_lsp.runtime import imports, interpreter, skills
 from prime_lsp.runtime.bridge import namespace
+from prime_lsp.runtime.imports import Origin
+from prime_lsp.runtime.shell import old_code
+from prime_lsp.runtime.shell.installs import Installs
 from prime_lsp.runtime.snapshots.snapshot import user_variables
 
 _MOST_NAMED = 8
-_SEARCHED_OBJECTS = 500
-"""Of each variable, in the search for old code."""
-_ABSENT = object()
+_NEVER_RELOADED = {"prime_lsp", "__main__", *sys.stdlib_module_names}
+_RESTART = "exit() restarts the kernel with its variables"
 
-Origin = tuple[str, str | None]
-"""A module, and the name in it unless the module itself is meant."""
+Files = dict[str, tuple[str, object]]
+"""By module, its file and that file's stamp when it was loaded."""
 
 
 class Reloader:
@@ -35,18 +34,20 @@ class Reloader:
 
     def __init__(self, workspace: str) -> None:
         self._workspace = f"{workspace}/"
-        self._own: dict[str, tuple[str, object]] = {}
+        self._own = imports.project_files
         # These two kinds cannot be imported twice.
-        self._compiled: dict[str, tuple[str, object]] = {}
-        self._libraries: dict[str, tuple[str, object]] = {}
-        self._imports: dict[str, Origin] = {}
-        self._star_imports: set[str] = set()
+        self._compiled: Files = {}
+        self._libraries: Files = {}
+        self._held: dict[str, tuple[object, Callable[[], object]]] = {}
+        """By file whose code lives outside `sys.modules`: its stamp, and whether it still does."""
         self._unbound: dict[str, Origin] = {}
         """Variables that are waiting for their module to import again."""
         self._submodules: list[str] = []
         self._failure = ""
-        self._sites = {folder: skills.stamp(folder) for folder in site.getsitepackages()}
-        self._path_files = {f: skills.stamp(f) for folder in self._sites for f in _pth(folder)}
+        self._is_stuck = False
+        """The last import had to be interrupted, so it is not tried again on the same files."""
+        self._installs = Installs()
+        self._seen, self._seen_at = set(sys.modules), time.time_ns()
 
     def find_spec(
         self, name: str, path: Sequence[str] | None = None, target: ModuleType | None = None
@@ -54,84 +55,130 @@ class Reloader:
         later = sys.meta_path[sys.meta_path.index(self) + 1 :]
         finders = (f for f in later if hasattr(f, "find_spec") and not isinstance(f, skills.Finder))
         spec = next(filter(None, (f.find_spec(name, path, target) for f in finders)), None)
-        if spec and spec.has_location and (file := spec.origin):
-            top = name.partition(".")[0]
-            if top not in sys.stdlib_module_names and top != "prime_lsp":
-                kind = self._own if file.endswith(".py") else self._compiled
-                kind = self._libraries if "-packages/" in file or _is_ours(file) else kind
-                kind[name] = (file, skills.stamp(file))
-                if kind is self._own and spec.cached:
-                    _drop_if_older(spec.cached, file)
+        if spec and spec.has_location and spec.origin and target is None:
+            self._note(name, spec.origin, skills.stamp(spec.origin))
+            self._seen.add(name)
+            if name in self._own and spec.cached:
+                _drop_if_older(spec.cached, spec.origin)
         return spec
 
     def before_cell(self, nodes: list[ast.AST]) -> None:
-        self._follow_installs()
-        if changed := _changed(self._own):
-            self._forget(changed)
-        if self._unbound:
-            self._bind_again({node.id for node in nodes if isinstance(node, ast.Name)})
-        for node in nodes:
-            if isinstance(node, ast.ImportFrom) and node.module:
-                for alias in node.names:
-                    self._imports[alias.asname or alias.name] = (node.module, alias.name)
-                    self._star_imports |= {node.module} if alias.name == "*" else set()
+        self.refresh({node.id for node in nodes if isinstance(node, ast.Name)})
+        imports.note(nodes)
 
-    def _follow_installs(self) -> None:
-        """An editable install adds a `.pth` file, which Python reads only when it starts."""
-        moved = [folder for folder, was in self._sites.items() if skills.stamp(folder) != was]
-        for folder in moved:
-            self._sites[folder] = skills.stamp(folder)
-            importlib.invalidate_caches()
-            for file in _pth(folder):
-                if self._path_files.get(file) != (now := skills.stamp(file)):
-                    self._path_files[file] = now
-                    for name in [name for name in sys.modules if name.startswith("__editable__")]:
-                        del sys.modules[name]
-                    site.addpackage(folder, os.path.basename(file), None)
-        if changed := _changed(self._compiled | self._libraries if moved else self._compiled):
+    def refresh(self, used: set[str] | None = None) -> None:
+        """`used` are the names in the code that is about to run."""
+        self._note_others()
+        self._tell_of_fixed()
+        held = [file for file, (was, _) in self._held.items() if skills.stamp(file) != was]
+        if changed := _changed(self._own):
+            files = [self._own[name][0] for name in changed]
+            stale = self._forget()
+            print(f"[{self._names(files)} changed, so the project's modules are imported afresh.]")
+            if stale:
+                print(f"[These hold the old code, so make them again: {_listed(stale)}.]")
+            held += files
+        if held:
+            self._tell_of_held(held)
+        if self._unbound:
+            self._bind_again(used or set())
+
+    def _note(self, name: str, file: str, stamp: object) -> None:
+        if name.partition(".")[0] not in _NEVER_RELOADED:
+            kind = self._own if file.endswith(".py") else self._compiled
+            (self._libraries if _is_library(file) else kind)[name] = (file, stamp)
+
+    def _note_others(self) -> None:
+        """Code that this hook did not load, such as pytest's test modules or that of `%run`."""
+        since, self._seen_at = self._seen_at, time.time_ns()
+
+        def stamp_at_load(file: str) -> object:
+            with suppress(OSError):
+                return None if os.stat(file).st_ctime_ns > since else skills.stamp(file)
+            return None
+
+        for name in [name for name in sys.modules.copy() if name not in self._seen]:
+            self._seen.add(name)
+            file = getattr(sys.modules.get(name), "__dict__", {}).get("__file__")
+            if isinstance(file, str) and self._is_projects(file) and not skills.is_loaded(file):
+                self._note(name, file, stamp_at_load(file))
+        for variable, value in user_variables().items():
+            file = _loose_file(value)
+            if file and self._is_projects(file) and not self._is_held(file):
+                self._held[file] = (stamp_at_load(file), _is_bound(variable, value))
+
+    def _is_held(self, file: str) -> bool:
+        return file in self._held and bool(self._held[file][1]())
+
+    def _is_projects(self, file: str) -> bool:
+        return file.startswith(self._workspace) and not _is_library(file)
+
+    def _tell_of_fixed(self) -> None:
+        watched = self._compiled | self._libraries if self._installs.follow() else self._compiled
+        if changed := _changed(watched):
             for name in changed:
                 self._compiled.pop(name, None)
                 self._libraries.pop(name, None)
             names = _listed(sorted({name.partition(".")[0] for name in changed}))
             print(f"[Changed on disk, but the old code stays loaded until exit(): {names}.]")
 
-    def _forget(self, changed: list[str]) -> None:
-        old = {name: module for name in self._own if (module := sys.modules.get(name))}
+    def _tell_of_held(self, changed: list[str]) -> None:
+        """A library may keep old code, as Django does its views, and so may a process pool."""
+        old_code.collect()
+        self._held = {
+            file: (skills.stamp(file), alive) for file, (_, alive) in self._held.items() if alive()
+        }
+        pools = sys.modules.get("multiprocessing")
+        if pools and pools.active_children():
+            print("[Worker processes that were started earlier keep the old code.]")
+        if self._held:
+            files = sorted(self._held, key=lambda file: file not in changed)
+            print(f"[Still in memory, and may run as it was: {self._names(files)}. {_RESTART}.]")
+
+    def _forget(self) -> list[str]:
+        """Gives the variables that cannot be bound again, and hold old code."""
+        old = {name: module for name in list(self._own) if (module := sys.modules.get(name))}
         variables = user_variables()
-        origins = {name: self._origin(name, value, old) for name, value in variables.items()}
+        origins = {name: _origin(name, value, old) for name, value in variables.items()}
         bound = {name: origin for name, origin in origins.items() if origin}
-        stale = [n for n, value in variables.items() if n not in bound and _holds_code(value, old)]
-        files = _listed(self._own[name][0].removeprefix(self._workspace) for name in changed)
         packages = tuple(f"{module}." for module, name in bound.values() if name is None)
         self._submodules += [name for name in old if name.startswith(packages)]
         self._unbound |= bound
         for name in bound:
-            del namespace()[name]
-        # A namespace package has no file, and holds its submodules all the same.
-        for name in old:
+            del namespace()[name], variables[name]
+        if old_code.holds_code(namespace().get("_"), old):
+            del namespace()["_"]
+        for name, module in old.items():
             del sys.modules[name]
+            self._seen.discard(name)
+            file, stamp = self._own[name]
+            if not self._is_held(file):
+                self._held[file] = (stamp, old_code.sign_of_life(module))
+            # A namespace package has no file, and holds its submodules all the same.
             parent, _, last = name.rpartition(".")
             if parent not in old and parent in sys.modules:
                 vars(sys.modules[parent]).pop(last, None)
         self._own.clear()
-        self._failure = ""
+        self._failure, self._is_stuck = "", False
         importlib.invalidate_caches()
-        kept = f" These hold the old code, so make them again: {_listed(stale)}." if stale else ""
-        print(f"[{files} changed, so the project's modules are imported afresh.{kept}]")
-
-    def _origin(self, name: str, value: object, old: dict[str, ModuleType]) -> Origin | None:
-        if isinstance(value, ModuleType):
-            holds_old = any(module.startswith(f"{value.__name__}.") for module in old)
-            return (value.__name__, None) if value.__name__ in old or holds_old else None
-        candidates = [self._imports.get(name), *((module, name) for module in self._star_imports)]
-        if isinstance(value, type | FunctionType):
-            candidates.append((value.__module__, value.__name__))
-        for module, attribute in filter(None, candidates):
-            if module in old and vars(old[module]).get(attribute or "", _ABSENT) is value:
-                return module, attribute
-        return None
+        return [name for name, value in variables.items() if old_code.holds_code(value, old)]
 
     def _bind_again(self, used: set[str]) -> None:
+        if self._is_stuck and all(skills.stamp(file) == was for file, was in self._own.values()):
+            failure = self._failure
+        else:
+            try:
+                self._is_stuck, failure = False, self._import_unbound()
+            except KeyboardInterrupt:
+                self._is_stuck, self._failure = True, "Its import did not finish."
+                print(f"[The cell did not run: importing {_listed(self._unbound)} did not finish.]")
+                raise
+        if failure and (failure != self._failure or used & self._unbound.keys()):
+            print(f"[Undefined until this imports again: {_listed(self._unbound)}. {failure}]")
+        self._failure = failure
+
+    def _import_unbound(self) -> str:
+        """Gives the errors."""
         failures: dict[str, str] = {}
         for name, (module, attribute) in list(self._unbound.items()):
             try:
@@ -139,34 +186,51 @@ class Reloader:
                     found = importlib.import_module(module)
                     namespace()[name] = getattr(found, attribute) if attribute else found
             except (Exception, SystemExit) as error:  # noqa: BLE001 - the project's own code
-                is_gone = module in sys.modules
-                failures[f"{module}.{attribute}" if is_gone else module] = (
-                    f"{type(error).__name__}: {error}"
-                )
+                what = f"{module}.{attribute}" if module in sys.modules else module
+                failures[what] = f"{type(error).__name__}: {error}"
             if name in namespace():
                 del self._unbound[name]
-        failure = "; ".join(f"{what}: {why[:300]}" for what, why in failures.items())
-        if failure and (failure != self._failure or used & self._unbound.keys()):
-            print(f"[Undefined until this imports again: {_listed(self._unbound)}. {failure}]")
-        self._failure = failure
         for module in list(self._submodules):
             if module.partition(".")[0] in sys.modules:
                 self._submodules.remove(module)
                 with suppress(Exception, SystemExit):  # Its first use says what is wrong.
                     importlib.import_module(module)
+        return "; ".join(f"{what}: {why[:300]}" for what, why in failures.items())
+
+    def _names(self, files: Iterable[str]) -> str:
+        return _listed(file.removeprefix(self._workspace) for file in files)
 
 
-def _is_ours(file: str) -> bool:
-    return bool(interpreter.overlay) and file.startswith(interpreter.overlay)
+def _origin(name: str, value: object, old: dict[str, ModuleType]) -> Origin | None:
+    if isinstance(value, ModuleType):
+        holds_old = any(module.startswith(f"{value.__name__}.") for module in old)
+        return (value.__name__, None) if value.__name__ in old or holds_old else None
+    return imports.origin_of(name, value)
 
 
-def _pth(folder: str) -> list[str]:
-    with suppress(OSError):
-        return [f"{folder}/{name}" for name in sorted(os.listdir(folder)) if name.endswith(".pth")]
-    return []
+def _loose_file(value: object) -> str | None:
+    """The file of a function or a module that no import can renew."""
+    if type(value) is FunctionType:
+        names, file = value.__globals__, value.__code__.co_filename
+    elif type(value) is ModuleType:
+        names, file = vars(value), vars(value).get("__file__") or ""
+    else:
+        return None
+    is_imported = getattr(sys.modules.get(names.get("__name__", "")), "__dict__", None) is names
+    is_loose = file.endswith(".py") and (names is namespace() or not is_imported)
+    return os.path.abspath(file) if is_loose else None
 
 
-def _changed(files: dict[str, tuple[str, object]]) -> list[str]:
+def _is_bound(variable: str, value: object) -> Callable[[], bool]:
+    identity = id(value)
+    return lambda: id(namespace().get(variable)) == identity
+
+
+def _is_library(file: str) -> bool:
+    return "-packages/" in file or file.startswith(interpreter.overlay or "\0")
+
+
+def _changed(files: Files) -> list[str]:
     loaded = ((name, *known) for name, known in list(files.items()) if name in sys.modules)
     return [name for name, file, stamp in loaded if skills.stamp(file) != stamp]
 
@@ -176,31 +240,6 @@ def _drop_if_older(cached: str, source: str) -> None:
     with suppress(OSError):
         if os.stat(cached).st_mtime_ns < os.stat(source).st_ctime_ns:
             os.unlink(cached)
-
-
-def _holds_code(value: object, modules: dict[str, ModuleType]) -> bool:
-    """Whether a function or a class of those modules is found within a short search."""
-    queue, seen = [value], {id(value)}
-    for item in queue:
-        inside: Iterable[Any]
-        kind = type(item)
-        if issubclass(kind, type | FunctionType):
-            module = getattr(item, "__module__", None)
-            if isinstance(module, str) and module in modules:
-                return True
-            inside = getattr(item, "__bases__", None) or getattr(item, "__closure__", None) or ()
-        elif issubclass(kind, ModuleType) or item is namespace():
-            continue
-        elif kind in (list, tuple, set, frozenset, dict):
-            inside = item.values() if isinstance(item, dict) else item  # type: ignore[assignment]
-        else:
-            inside = [kind, *gc.get_referents(item)]
-        with suppress(RuntimeError):  # A thread is changing it.
-            for part in itertools.islice(inside, 100):
-                if id(part) not in seen and len(queue) < _SEARCHED_OBJECTS:
-                    seen.add(id(part))
-                    queue.append(part)
-    return False
 
 
 def _listed(names: Iterable[str]) -> str:

@@ -21,6 +21,8 @@ def describe(error: BaseException) -> str:
     text = re.sub(r"^prime_lsp\.runtime\.[\w.]+\.", "", text, flags=re.MULTILINE)
     if isinstance(error, RuntimeError) and "event loop" in str(error) and "running" in str(error):
         text += "Cells run in an event loop: write `await f()` at the top level.\n"
+    if type(error).__name__ == "SynchronousOnlyOperation":
+        text += "Cells run in an event loop: set os.environ['DJANGO_ALLOW_ASYNC_UNSAFE'] = '1'.\n"
     if isinstance(error, EOFError) and "reading a line" in str(error):
         text += "Cells have no keyboard. To ask the user something, end your turn.\n"
     return text

@@ -17,6 +17,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
+from prime_lsp.runtime import imports
 from prime_lsp.runtime.bridge import namespace
 from prime_lsp.runtime.pickling import Pickler, TooLarge, VariablePickler
 
@@ -115,7 +116,11 @@ def save(file: Path, start: Surroundings, cwd: str, cells: int, limit: float) ->
 def _save_variables(archive: zipfile.ZipFile, index: Index, limit: float) -> None:
     members: dict[int, str] = {}
     room = limit * _VARIABLES_AT_CAP
-    for name, value in user_variables().items():
+    variables = user_variables()
+    for name, value in variables.items():
+        if type(value) is not types.ModuleType and (origin := imports.origin_of(name, value)):
+            variables[name] = imports.Reference(name, *origin)
+    for name, value in variables.items():
         if id(value) not in members:
             pickler = VariablePickler(min(limit, room))
             try:

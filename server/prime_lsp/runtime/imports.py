@@ -1,0 +1,59 @@
+"""Which variables are names that cells imported from the project's modules."""
+
+import ast
+import importlib
+import sys
+from dataclasses import dataclass
+from types import FunctionType
+from typing import Any
+
+Origin = tuple[str, str | None]
+"""A module, and the name in it unless the module itself is meant."""
+
+project_files: dict[str, tuple[str, object]] = {}
+"""For each of the project's modules, its file and that file's stamp when it was loaded."""
+
+_by_variable: dict[str, tuple[str, str]] = {}
+_star_imports: set[str] = set()
+_ABSENT = object()
+
+
+def note(nodes: list[ast.AST]) -> None:
+    """Take in the import statements of a cell."""
+    for node in nodes:
+        if isinstance(node, ast.ImportFrom) and node.module:
+            for alias in node.names:
+                if alias.name == "*":
+                    _star_imports.add(node.module)
+                else:
+                    _by_variable[alias.asname or alias.name] = (node.module, alias.name)
+
+
+def origin_of(variable: str, value: object) -> tuple[str, str] | None:
+    """Where it was imported from, if it still is what that module of the project has."""
+    candidates = [_by_variable.get(variable), *((m, variable) for m in list(_star_imports))]
+    if issubclass(type(value), type | FunctionType):
+        candidates.append((value.__module__, getattr(value, "__name__", "")))
+    for module, name in filter(None, candidates):
+        loaded = sys.modules.get(module) if module in project_files else None
+        if getattr(loaded, "__dict__", {}).get(name, _ABSENT) is value:
+            return module, name
+    return None
+
+
+@dataclass
+class Reference:
+    """Stands for such a variable in a snapshot, so that it comes back from the present code."""
+
+    variable: str
+    module: str
+    name: str
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return imported, (self.variable, self.module, self.name)
+
+
+def imported(variable: str, module: str, name: str) -> object:
+    """Stored snapshots name this function, so it may not move."""
+    _by_variable[variable] = (module, name)
+    return getattr(importlib.import_module(module), name)
