@@ -1,5 +1,6 @@
 """Telling the model where it is: one block before its first prompt, then the lines that change."""
 
+import asyncio
 import json
 import os
 import platform
@@ -46,8 +47,8 @@ _MODES = {
     "full": "no sandbox",
 }
 
-Surveys = dict[Path, tuple[float, dict[str, str]]]
-"""By directory, the lines on its files and when they were made. Siblings share them."""
+Surveys = dict[Path, tuple[float, asyncio.Task[dict[str, str]]]]
+"""By directory, when the last survey began and its result. New siblings share one."""
 
 
 class Told(Record):
@@ -96,7 +97,7 @@ class Situation(Feature):
             "Limits": f"{spec.config.kernel.timeout_seconds:g} s and "
             f"{spec.config.kernel.max_output_chars:,} characters of output a cell",
         }
-        lines |= await self._survey(self._top) | await self._attendance(spec)
+        lines |= await self._surroundings(spec)
         if changed := {name: line for name, line in lines.items() if line != self._told.get(name)}:
             title = "What has changed around you" if self._told else "Where you are"
             agent.inbox.deliver_at_once(
@@ -125,31 +126,32 @@ class Situation(Feature):
             return "the project's, if it has an environment"
         return f"prime-lsp's own {platform.python_version()}; the project has no environment"
 
-    async def _survey(self, top: Path) -> dict[str, str]:
+    async def _surroundings(self, spec: KernelSpec) -> dict[str, str]:
+        """The lines that take time to make."""
         agent = self.agent
-        made_at, lines = self._surveys.get(agent.cwd, (0, {}))
+        begun_at, survey = self._surveys.get(agent.cwd, (0, None))
         is_new_child = agent.parent_id and not self._told
-        if not (is_new_child and time.monotonic() < made_at + _SHARED_SECONDS):
-            lines = await run_sync(lambda: {"Git": _git(top), "Files": _files(agent.cwd)})
-            self._surveys[agent.cwd] = (time.monotonic(), lines)
-        return lines
+        if not (survey and is_new_child and time.monotonic() < begun_at + _SHARED_SECONDS):
+            survey = asyncio.create_task(self._survey(spec, self._top))
+            self._surveys[agent.cwd] = (time.monotonic(), survey)
+        lines = await asyncio.shield(survey)
+        if await self._jobs.end_with_run():
+            return lines | {"Jobs": "stopped when the run ends, so wait for those that must finish"}
+        return lines | {"Jobs": "outlive your turn"} if "Jobs" in self._told else lines
 
-    async def _attendance(self, spec: KernelSpec) -> dict[str, str]:
-        lines = {}
+    async def _survey(self, spec: KernelSpec, top: Path) -> dict[str, str]:
+        lines = await run_sync(lambda: {"Git": _git(top), "Files": _files(spec.cwd)})
         if spec.origin:
             lines["Worktree"] = (
                 f"you work in your own copy of {spec.origin}. Edit and test only here, and do not "
                 "commit: your parent merges your changes"
             )
-        else:
+            return lines
+        with suppress(PrimeError):  # The daemon is being replaced.
             params = PathParams(path=str(spec.cwd.resolve()))
             editor = await self.agent.shared.workspace.call(FIND_EDITOR, params)
             kind = "attached" if editor.is_open else "none"
             lines["Editor"] = kind if editor.has_plugin else f"{kind}; `editor` does not work"
-        if await self._jobs.end_with_run():
-            lines["Jobs"] = "stopped when the run ends, so wait for those that must finish"
-        elif "Jobs" in self._told:
-            lines["Jobs"] = "outlive your turn"
         return lines
 
 
