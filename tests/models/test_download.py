@@ -83,6 +83,15 @@ def test_damaged_download_is_not_kept(hub):
     assert list(hub.file.parent.iterdir()) == []
 
 
+def test_sha256_is_checked_after_a_redirect_within_the_hub(hub, model):
+    (path,) = model.pages
+    model.pages["/renamed"] = model.pages[path]
+    model.pages[path] = Failure(307, headers={"Location": "/renamed"})
+    hub.content = WEIGHTS[::-1]
+    assert "arrived damaged" in hub.download().stderr
+    assert not hub.file.exists()
+
+
 def test_token_goes_to_the_hub_and_not_to_where_it_redirects(hub, model):
     assert hub.download(env={"HF_TOKEN": "hf_0123456789"}).returncode == 0
     assert {visit.headers["authorization"] for visit in model.visits} == {"Bearer hf_0123456789"}

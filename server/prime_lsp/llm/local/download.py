@@ -66,11 +66,16 @@ def _hub(setup: Setup, state: Download) -> Iterator[httpx.Client]:
 def _facts(response: httpx.Response, state: Download) -> tuple[int, str | None]:
     """The file's size, and its SHA-256 where the hub gives it."""
     _require_success(response, state)
-    first = (response.history or [response])[0]
-    size = first.headers.get("x-linked-size") or response.headers.get("content-length", "")
+
+    def stated(name: str) -> str:
+        # A renamed repository redirects within the hub before the hop that describes the file.
+        hops = (*response.history, response)
+        return next((hop.headers[name] for hop in hops if name in hop.headers), "")
+
+    size = stated("x-linked-size") or response.headers.get("content-length", "")
     if not size.isdigit():
         raise ModelError(f"{state.source} does not give the file's size; check HF_ENDPOINT.")
-    digest = re.search(r"\b[0-9a-f]{64}\b", first.headers.get("x-linked-etag", ""))
+    digest = re.search(r"\b[0-9a-f]{64}\b", stated("x-linked-etag"))
     return int(size), digest[0] if digest else None
 
 
