@@ -1,6 +1,7 @@
 """Proxies and CA bundles follow the session's environment."""
 
 import subprocess
+import uuid
 
 import pytest
 
@@ -16,7 +17,8 @@ pytestmark = pytest.mark.anyio
 def certificate(tmp_path):
     """Self-signed, with its key."""
     file = tmp_path / "server.pem"
-    command = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test"
+    command = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes"
+    command += f" -subj /CN={uuid.uuid4().hex}"
     command += " -addext subjectAltName=IP:127.0.0.1"
     files = ("-keyout", file, "-out", file)
     subprocess.run([program("openssl"), *command.split(), *files], check=True, capture_output=True)
@@ -32,6 +34,15 @@ async def test_private_authority_is_trusted_only_once_it_is_named(lab, certifica
             await lab.ask()
         lab.env[variable] = str(certificate)
         lab.configure()
+        assert text_of((await lab.ask()).content) == "ok"
+
+
+async def test_authority_in_the_systems_store_is_trusted(lab, certificate, monkeypatch):
+    # This moves OpenSSL's own store. The session's environment names no authority.
+    monkeypatch.setenv("SSL_CERT_FILE", str(certificate))
+    with ModelServer(certificate) as secure:
+        secure.respond("ok")
+        lab.use("lab/m", base_url=secure.base_url, retries=0)
         assert text_of((await lab.ask()).content) == "ok"
 
 

@@ -144,7 +144,7 @@ def _authorities(env: Mapping[str, str]) -> tuple[str | None, str | None]:
 @cache
 def _verifier(file: str | None, directory: str | None) -> ssl.SSLContext:
     if not (file or directory):
-        return httpx.create_ssl_context(trust_env=False)
+        return _system_authorities()
     try:
         return ssl.create_default_context(cafile=file, capath=directory)
     except OSError as error:
@@ -152,6 +152,16 @@ def _verifier(file: str | None, directory: str | None) -> ssl.SSLContext:
             f"The CA bundle {file or directory} cannot be read ({error.strerror}); "
             "point SSL_CERT_FILE at a PEM file."
         ) from None
+
+
+def _system_authorities() -> ssl.SSLContext:
+    import certifi
+    import truststore
+
+    context = truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    # A minimal container has no store of its own.
+    context.load_verify_locations(certifi.where())
+    return context
 
 
 @cache
