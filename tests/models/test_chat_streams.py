@@ -4,7 +4,7 @@ import pytest
 
 from prime_lsp.llm.errors import ModelError
 from prime_lsp.protocol.stored.messages import text_of
-from support.model import Stream
+from support.model import Failure, Stream
 from support.model_lab import answered, call_chunk, chat, chunk, codes
 
 pytestmark = [pytest.mark.anyio, pytest.mark.quick]
@@ -116,6 +116,52 @@ async def test_finish_reason_of_an_error_is_a_failure(lab, reason):
     lab.use("lab/m", retries=0)
     with pytest.raises(ModelError, match=f"ended with {reason}"):
         await lab.reply(chat(chunk(content="half"), finish=reason))
+
+
+@pytest.mark.parametrize(
+    "garbled",
+    [
+        chat(chunk(content="half"), finish="function_call_filter: MALFORMED_FUNCTION_CALL"),
+        chat(chunk(content="half"), {"error": {"message": "x", "code": "tool_use_failed"}}),
+        Failure(400, "Failed to call a function.", "tool_use_failed"),
+        chat(call_chunk("a", id="c"), finish="novel"),
+    ],
+    ids=["gemini's malformed call", "groq's in a stream", "groq's 400", "unknown finish reason"],
+)
+async def test_garbled_reply_is_tried_twice_more_and_then_reported(lab, garbled):
+    lab.model.script(garbled, garbled)
+    assert text_of((await lab.reply("whole")).content) == "whole"
+    lab.model.respond(garbled)
+    with pytest.raises(ModelError, match="gave no usable reply"):
+        await lab.ask()
+    assert len(lab.model.requests) == 6
+
+
+async def test_geminis_recitation_is_reported_as_a_content_filter(lab):
+    with pytest.raises(ModelError, match="content filter"):
+        await lab.reply(chat(chunk(content="half"), finish="content_filter: RECITATION"))
+
+
+async def test_content_that_is_a_list_of_thinking_and_text_parts_is_read(lab):
+    def text(words):
+        return {"type": "text", "text": words}
+
+    deltas = [
+        [{"type": "thinking", "thinking": [text("H")]}],
+        [{"type": "thinking", "thinking": "m."}, text("Hel"), {"type": "reference"}],
+        "lo",
+    ]
+    reply = await lab.reply(chat(*(chunk(content=content) for content in deltas)))
+    assert (reply.content[0].thinking, text_of(reply.content)) == ("Hm.", "Hello")
+
+
+@pytest.mark.parametrize(("own_key", "cost"), [(True, 21), (False, 1)])
+async def test_openrouters_fee_for_the_users_own_key_is_added_to_the_upstream_cost(
+    lab, own_key, cost
+):
+    bill = {"cost": 1, "is_byok": own_key, "cost_details": {"upstream_inference_cost": 20}}
+    reply = await lab.reply(chat(chunk(content="hi"), {"usage": USAGE | bill}))
+    assert reply.usage.cost.total == cost
 
 
 async def test_content_filter_is_an_error_and_no_cell(lab):

@@ -11,7 +11,7 @@ import pytest
 
 from prime_lsp.llm.errors import ContextOverflow, ModelError
 from prime_lsp.protocol.stored.messages import text_of
-from support.model import Drop, Failure, ModelServer, Reply, cell
+from support.model import Drop, Failure, ModelServer, Reply, Stream, cell
 from support.model_lab import IMAGE, KEY, answered, chat, codes, refusal, user
 
 pytestmark = [pytest.mark.anyio, pytest.mark.quick]
@@ -97,8 +97,8 @@ async def test_broken_stream_is_voided_and_asked_for_again(lab):
         (Failure(400, "Your credit balance is too low"), "out of funds"),
         (Failure(413, code="rate_limit_exceeded"), "more than lab allows in a minute"),
         (Failure(404, "no such model"), "does not serve lab/m .*prime-lsp models"),
-        (Failure(body={"error": {"message": "a", "metadata": {"raw": "upstream"}}}), "a: upstream"),
-        (Failure(body="<html><title>Bad Request</title>\n<body>…"), r"\(HTTP 400: Bad Request\)"),
+        (Failure(410, body={"message": "a", "metadata": {"raw": "upstream"}}), "a: upstream"),
+        (Failure(410, body="<html><title>Gone</title>\n<body>…"), r"\(HTTP 410: Gone\)"),
     ],
 )
 async def test_lasting_failure_is_not_retried_and_names_its_remedy(lab, failure, told):
@@ -140,6 +140,9 @@ async def test_unreachable_server_is_named_with_the_remedy(lab):
         pytest.param(Failure(code="exceed_context_size_error"), id="llama.cpp"),
         pytest.param(refusal("The prompt is greater than the context length"), id="lm studio"),
         pytest.param(Failure(500, "exceeded max context length"), id="ollama"),
+        pytest.param(refusal("Input is too long for requested model."), id="bedrock"),
+        pytest.param(refusal("This model's maximum prompt length is 131072"), id="xai"),
+        pytest.param(refusal("Your request exceeded model token limit: 262144"), id="moonshot"),
     ],
 )
 async def test_overflow_is_recognised(lab, failure):
@@ -158,6 +161,8 @@ async def test_rate_limit_that_sounds_like_an_overflow_is_a_rate_limit(lab):
         Failure(body={"error": {"type": "exceed_context_size_error", "n_ctx": 4096}}),
         refusal("This model's maximum context length is 4096 tokens. You requested 9000."),
         refusal("prompt is too long: 9000 tokens > 4096 maximum"),
+        refusal("This model's maximum prompt length is 4096 but the request contains 9000 tokens."),
+        refusal("Your request exceeded model token limit: 4096 (requested: 9000)"),
     ],
 )
 async def test_overflow_corrects_a_window_that_was_set_too_large(lab, failure):
@@ -224,8 +229,55 @@ async def test_model_without_tools_goes_on_in_fenced_mode(lab):
 
 async def test_native_in_the_table_is_not_overruled(lab):
     lab.use("lab/m", tool_calls="native")
+    lab.model.respond(refusal("m does not support tools"))
     with pytest.raises(ModelError, match="does not support tools"):
-        await lab.reply(refusal("m does not support tools"))
+        await lab.ask()
+
+
+async def test_403_for_a_model_is_not_called_a_bad_key(lab):
+    lab.env["LAB_KEY"] = KEY
+    lab.use("lab/m", api_key_env="LAB_KEY")
+    with pytest.raises(ModelError, match="lab denied access to m") as raised:
+        await lab.reply(Failure(403, "Project p does not have access to model m"))
+    assert "key" not in str(raised.value).lower()
+
+
+async def test_timeout_error_in_a_stream_is_retried(lab):
+    lab.use("lab/m", api="messages")
+    lab.model.script(Stream([{"type": "error", "error": {"type": "timeout_error"}}]))
+    assert text_of((await lab.reply("ok")).content) == "ok"
+
+
+async def test_geminis_retry_delay_in_the_body_is_obeyed(lab):
+    details = [{"@type": "type.googleapis.com/google.rpc.RetryInfo", "retryDelay": "0.25s"}]
+    lab.model.script(Failure(429, body=[{"error": {"message": "Quota", "details": details}}]))
+    await lab.reply("ok")
+    assert [wait.seconds for wait in lab.waits] == [0.25]
+
+
+async def test_openrouters_402_is_asked_again_with_the_cap_that_the_account_can_afford(lab):
+    poor = Failure(402, "You requested up to 65536 tokens, but can only afford 4321.")
+    lab.model.script(poor)
+    assert (await lab.sent())["max_tokens"] == 4321
+    assert "low on funds" in lab.shown("notice")
+    assert "max_tokens" not in await lab.sent()
+    lab.model.respond(poor)
+    with pytest.raises(ModelError, match="out of funds"):
+        await lab.ask()
+
+
+@pytest.mark.parametrize("status", [429, 413], ids=["openai", "groq"])
+async def test_request_over_the_tokens_a_minute_limit_is_an_overflow_at_that_size(lab, status):
+    said = "Request too large for m on tokens per min (TPM): Limit 30000, Requested 45000."
+    with pytest.raises(ContextOverflow):
+        await lab.reply(Failure(status, said, "rate_limit_exceeded"))
+    assert (await lab.gateway.resolve(None)).context_window == 30_000
+
+
+async def test_tokens_a_minute_that_are_only_used_up_are_waited_for(lab):
+    said = "Rate limit reached on tokens per min (TPM): Limit 30000, Used 29000, Requested 4000."
+    lab.model.script(Failure(429, said, "rate_limit_exceeded"))
+    assert (text_of((await lab.reply("ok")).content), len(lab.waits)) == ("ok", 1)
 
 
 async def test_model_that_cannot_see_is_told_of_the_image_in_words(lab):
@@ -250,7 +302,8 @@ async def test_thinking_level_that_is_refused_gives_way_step_by_step(lab):
     lab.model.respond(refusal("Unsupported value for reasoning_effort"))
     with pytest.raises(ModelError, match="Unsupported value"):
         await lab.ask(thinking="max")
-    assert [r.body.get("reasoning_effort") for r in lab.model.requests] == ["max", "high", None]
+    levels = [request.body.get("reasoning_effort") for request in lab.model.requests]
+    assert levels[:4] == ["max", "xhigh", "high", None]
 
 
 async def test_output_cap_is_lowered_to_what_the_model_allows(lab):

@@ -96,7 +96,7 @@ async def test_password_in_the_address_is_sent_as_basic_authentication(lab):
     [
         (CLAUDE, None, {"thinking": ADAPTIVE}),
         (CLAUDE, "max", {"thinking": ADAPTIVE, "output_config": {"effort": "max"}}),
-        (CLAUDE, "off", {"thinking": {"type": "disabled"}}),
+        ("anthropic/claude-sonnet-5", "off", {"thinking": {"type": "disabled"}}),
         (
             "anthropic/claude-opus-5-6",
             "off",
@@ -123,6 +123,17 @@ async def test_one_thinking_scale_in_each_providers_terms(lab, name, level, expe
     body = await lab.sent(thinking=level)
     names = ("thinking", "output_config", "reasoning", "reasoning_effort")
     assert {name: body[name] for name in names if name in body} == expected
+
+
+async def test_thinking_off_on_the_default_claude_is_between_tools(lab):
+    lab.use(f"anthropic/{ROWS['anthropic'].default_model}")
+    assert (await lab.sent(thinking="off"))["thinking"] == {"type": "between_tools"}
+
+
+async def test_refused_max_gives_way_to_xhigh(lab):
+    lab.use(GPT)
+    lab.model.script(refusal("Unsupported value: 'max' is not supported for 'reasoning.effort'."))
+    assert (await lab.sent(thinking="max"))["reasoning"] == {"effort": "xhigh", "summary": "auto"}
 
 
 async def test_anthropic_gets_every_thinking_block_back_unmodified_and_in_order(lab):

@@ -97,13 +97,27 @@ async def test_passing_error_inside_a_stream_is_retried(lab, api, event):
 
 @pytest.mark.parametrize(
     ("reason", "ours"),
-    [("stop_sequence", "stop"), ("model_context_window_exceeded", "length"), ("novel", "stop")],
+    [("stop_sequence", "stop"), ("model_context_window_exceeded", "length")],
 )
 async def test_messages_stop_reasons(lab, reason, ours):
     lab.use("lab/m", api="messages")
     events = events_of(messages_events, Reply("hi"))
     events[-2]["delta"]["stop_reason"] = reason
     assert (await lab.reply(Stream(events))).stop_reason == ours
+
+
+@pytest.mark.parametrize("api", ["messages", "responses"])
+async def test_unknown_stop_reason_is_never_success(lab, api):
+    lab.use("lab/m", api=api)
+    if api == "messages":
+        events = events_of(messages_events, cell("a"))
+        events[-2]["delta"]["stop_reason"] = "novel"
+    else:
+        events = events_of(responses_events, cell("a", truncated=True))
+        events[-1]["response"]["incomplete_details"]["reason"] = "novel"
+    lab.model.respond(Stream(events))
+    with pytest.raises(ModelError, match="ended with novel"):
+        await lab.ask()
 
 
 async def test_messages_refusal_is_an_error(lab):

@@ -112,7 +112,7 @@ def chat(*events, finish="stop"):
 
 
 def refusal(message):
-    return Failure(400, message)
+    return Failure(400, message, "invalid_request_error")
 
 
 def picture(width, height, kind="png"):

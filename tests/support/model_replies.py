@@ -47,11 +47,14 @@ def cells(*codes, **reply):
 
 @dataclass(frozen=True)
 class Failure:
-    """An HTTP error. 408, 409, 429 and 5xx are retried; the default is not."""
+    """An HTTP error. 408, 409, 429 and 5xx are retried; the default is not.
+
+    The default code blames the model, so the request is not narrowed down and sent again either.
+    """
 
     status: int = 400
     message: str = "scripted failure"
-    code: str = "scripted"
+    code: str = "model_not_supported"
     headers: dict = field(default_factory=dict)
     body: object = None
     """Text or JSON to send in place of the usual error object."""

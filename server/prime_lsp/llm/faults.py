@@ -14,7 +14,19 @@ from prime_lsp.llm.providers.keys import header_secrets, hide
 from prime_lsp.llm.providers.target import Target
 from prime_lsp.protocol.stored.messages import Usage
 
-Kind = Literal["unreachable", "passing", "rate", "funds", "key", "allowance", "overflow", "refused"]
+Kind = Literal[
+    "unreachable",
+    "passing",
+    "garbled",
+    "rate",
+    "funds",
+    "key",
+    "forbidden",
+    "allowance",
+    "overflow",
+    "refused",
+]
+"""`garbled`: the server works, but this reply of the model's is unusable."""
 
 _FUNDS = re.compile(
     "insufficient_quota|credit_balance_exhausted|spend_limit_(exceeded|reached)"
@@ -27,9 +39,20 @@ _OVERFLOW = re.compile(
     "|maximum context length|reduce the length of the messages|exceed_context_size_error"
     "|exceeds the maximum number of tokens|greater than the context length"
     "|exceeded max context length|exceeds the available context size"
-    "|context size has been exceeded|exceed context limit"
+    "|context size has been exceeded|exceed context limit|input is too long"
+    "|maximum prompt length is|model token limit"
 )
-_WINDOW = re.compile(r'(?:"n_ctx": ?|maximum context length is |tokens > )([1-9]\d{2,8})\b')
+_WINDOW = re.compile(
+    r'(?:"n_ctx": ?|maximum (?:context|prompt) length is |model token limit: |tokens > )'
+    r"([1-9]\d{2,8})\b"
+)
+# An ordinary rate limit has ", used N" between the two numbers.
+_PER_MINUTE = re.compile(r"tokens per min[^:]*: limit ([1-9]\d{2,8}), requested (\d{1,12})")
+_AFFORDABLE = re.compile(r"can only afford (\d{1,9})")
+_RETRY_DELAY = re.compile(r"retrydelay\W+(\d{1,9}(?:\.\d+)?)s")
+_GARBLED = re.compile("tool_use_failed|output_parse_failed|malformed_function_call")
+# llama.cpp answers these with 500, although no retry can help.
+_BAD_PICTURE = re.compile("image input is not supported|failed to load image")
 _PASSING = re.compile("overloaded|api_error|server_error|network_error|timeout_error")
 _LONGEST_QUOTE = 300
 
@@ -67,7 +90,7 @@ class Fault(Exception):
             kind = "passing"
         elif advice == "false" and kind in ("passing", "rate"):
             kind = "refused"
-        return cls(kind, said, status, _retry_after(headers), evidence)
+        return cls(kind, said, status, _retry_after(headers, evidence), evidence)
 
     @classmethod
     def from_event(cls, error: Any) -> "Fault":
@@ -75,17 +98,31 @@ class Fault(Exception):
         code = str(error.get("code")) if isinstance(error, dict) else ""
         status = int(code) if re.fullmatch(r"[45]\d\d", code) else None
         evidence = json.dumps(error).lower()
-        return cls(_kind(status, evidence), _message(error), status, evidence=evidence)
+        kind = _kind(status, evidence)
+        return cls(kind, _message(error), status, _retry_after({}, evidence), evidence)
+
+    @classmethod
+    def from_ending(cls, reason: object) -> "Fault":
+        """From a stop reason that is not known to mean a whole reply."""
+        return cls("garbled", f"the reply ended with {reason}")
 
     @property
     def window(self) -> int | None:
         """The size of the context, where an overflow error gives it."""
-        found = _WINDOW.search(self.evidence) if self.kind == "overflow" else None
+        if self.kind != "overflow":
+            return None
+        found = _WINDOW.search(self.evidence)
+        return int(found[1]) if found else _exceeded_allowance(self.evidence)
+
+    @property
+    def affordable(self) -> int | None:
+        """The output tokens that the account can still pay for, where the server says so."""
+        found = _AFFORDABLE.search(self.evidence) if self.kind == "funds" else None
         return int(found[1]) if found else None
 
     @property
     def is_untrusted(self) -> bool:
-        return "CERTIFICATE_VERIFY_FAILED" in self.said
+        return "certificate" in self.said.lower()
 
     def quote(self, target: Target) -> str:
         """The server's own words, fit for one line of a log or a terminal."""
@@ -120,7 +157,10 @@ class Fault(Exception):
                 return f"Cannot reach {name} at {endpoint.address}", remedy
             case "key" if endpoint.key:
                 return f"{name} refused {endpoint.key_source}", f"correct the key, or {login}"
-            case "key":
+            case "forbidden" if endpoint.key:
+                remedy = "check that the account may use it from here, or choose another model"
+                return f"{name} denied access to {target.id}", remedy
+            case "key" | "forbidden":
                 return f"{name} wants a key", login
             case "funds":
                 return f"The {name} account is out of funds", "add credit or choose another model"
@@ -135,6 +175,8 @@ class Fault(Exception):
                 return f"{name} is limiting the rate of requests", f"try again {wait}"
             case "passing":
                 return f"{name} keeps failing", "try again later or choose another model"
+            case "garbled":
+                return f"{target.name} gave no usable reply", "try again or choose another model"
             case "refused" if self.status == 404:
                 remedy = "check `base_url`, and the name against `prime-lsp models`"
                 return f"{endpoint.address} does not serve {target.name}", remedy
@@ -145,15 +187,30 @@ class Fault(Exception):
 def _kind(status: int | None, evidence: str) -> Kind:
     if status == 402 or _FUNDS.search(evidence):
         return "funds"
-    if status in (401, 403) or _KEY.search(evidence):
+    if status == 401 or _KEY.search(evidence):
         return "key"
+    if status == 403:
+        return "forbidden"
+    # Before the patterns below, because this error quotes what the model wrote.
+    if _GARBLED.search(evidence):
+        return "garbled"
+    if _exceeded_allowance(evidence):
+        return "overflow"
     if status == 429 or _RATE.search(evidence):
         return "allowance" if status == 413 else "rate"
     if status == 413 or _OVERFLOW.search(evidence):
         return "overflow"
+    if _BAD_PICTURE.search(evidence):
+        return "refused"
     if status is None:
         return "passing" if _PASSING.search(evidence) else "refused"
     return "passing" if status in (408, 409) or status >= 500 else "refused"
+
+
+def _exceeded_allowance(evidence: str) -> int | None:
+    """The account's tokens a minute, if this request alone has more, so that no wait helps."""
+    found = _PER_MINUTE.search(evidence)
+    return int(found[1]) if found and int(found[2]) > int(found[1]) else None
 
 
 def _message(body: Any) -> str:
@@ -169,11 +226,12 @@ def _message(body: Any) -> str:
     return str(body)
 
 
-def _retry_after(headers: Mapping[str, str]) -> float | None:
+def _retry_after(headers: Mapping[str, str], evidence: str) -> float | None:
     with suppress(KeyError, ValueError):
         return max(0, float(headers["retry-after-ms"]) / 1000)
     with suppress(KeyError, ValueError):
         return max(0, float(headers["retry-after"]))
     with suppress(KeyError, ValueError):
         return max(0, parsedate_to_datetime(headers["retry-after"]).timestamp() - time.time())
-    return None
+    found = _RETRY_DELAY.search(evidence)
+    return float(found[1]) if found else None

@@ -7,7 +7,7 @@ from dataclasses import replace
 import anyio
 
 from prime_lsp.llm.discovery import choose
-from prime_lsp.llm.errors import ModelError
+from prime_lsp.llm.errors import ContextOverflow, ModelError
 from prime_lsp.llm.faults import Fault
 from prime_lsp.llm.local.server import LocalServers
 from prime_lsp.llm.providers.catalog import LOCAL, SELF_HOSTED
@@ -16,7 +16,7 @@ from prime_lsp.llm.providers.endpoint import Setup
 from prime_lsp.llm.providers.resolving import describe, split_name
 from prime_lsp.llm.providers.target import Target
 from prime_lsp.llm.transport.exchange import exchange
-from prime_lsp.llm.transport.fallback import fall_back
+from prime_lsp.llm.transport.narrowing import Narrowing
 from prime_lsp.llm.transport.request_body import Transcript
 from prime_lsp.llm.transport.retry import Retries, Throttle
 from prime_lsp.protocol.public.models import ModelInfo, ModelRequest, Progress, Sender
@@ -55,6 +55,10 @@ class Gateway:
         self._transcripts: dict[str, Transcript] = {}
         self._reached: set[str] = set()
         """The base URLs at which a server has accepted a connection."""
+        self._blamed_on_size: set[str] = set()
+        """The sessions whose last turn request was refused, perhaps for its size."""
+        self._told: set[str] = set()
+        """The notices that were given and are not repeated."""
 
     def configure(self, config: Config, env: Mapping[str, str]) -> None:
         """Take up changed settings and keys. What was learnt of an unchanged provider stays."""
@@ -89,12 +93,15 @@ class Gateway:
         tell = on_progress or (lambda _: None)
         target = await self._target(request.model.name)
         retries = Retries(self._throttle)
+        narrowing = self._narrowing(target, request)
         while True:
             try:
                 async with self._throttle.slot():
-                    transcript = self._transcript(target, request)
-                    reply = await exchange(self._connections, transcript, request, on_progress)
+                    sent = narrowing.request
+                    transcript = self._transcript(narrowing.target, sent)
+                    reply = await exchange(self._connections, transcript, sent, on_progress)
                 self._reached.add(target.endpoint.base_url)
+                target = self._keep(target, narrowing, tell)
                 if target.doubt and on_progress and (notice := await self._settle(target)):
                     on_progress(Progress("notice", notice))
                 return reply
@@ -103,12 +110,11 @@ class Gateway:
                     self._reached.add(target.endpoint.base_url)
                 if sender and fault.usage:
                     sender.spent(fault.usage)
-                if fallback := fall_back(target, request, fault):
-                    target, news = fallback
-                    self._replace(target.name, target)
+                if narrowing.advance(fault):
                     tell(Progress("retry"))
-                    tell(Progress("notice", f"{target.name} {news}."))
                     continue
+                if narrowing.refusal and fault.kind == "refused":
+                    raise self._give_up(narrowing, narrowing.refusal, tell) from None
                 wait = sender and retries.wait_after(
                     fault,
                     target,
@@ -128,7 +134,8 @@ class Gateway:
             if target.endpoint.name == LOCAL:
                 await self._local.start(self._setup, target.id)
             # The user may have corrected the provider's table meanwhile.
-            target = await self._target(request.model.name)
+            if (current := await self._target(request.model.name)) is not target:
+                target, narrowing = current, self._narrowing(current, request)
 
     async def aclose(self) -> None:
         self._local.release()
@@ -147,6 +154,38 @@ class Gateway:
                 target = await describe(self._setup, self._connections, endpoint, model_id)
                 self._targets[name] = self._targets.setdefault(target.name, target)
             return self._targets[name]
+
+    def _narrowing(self, target: Target, request: ModelRequest) -> Narrowing:
+        return Narrowing(target, request, size_was_tried=request.session_id in self._blamed_on_size)
+
+    def _keep(
+        self, target: Target, narrowing: Narrowing, tell: Callable[[Progress], None]
+    ) -> Target:
+        """Go on without what the accepted request gave up, and say so."""
+        if narrowing.request.purpose == "turn":
+            self._blamed_on_size.discard(narrowing.request.session_id)
+        # Another request, or a change of settings, may have replaced it meanwhile.
+        if narrowing.target is not target and self._targets.get(target.name) is target:
+            self._replace(target.name, narrowing.target)
+        for news in narrowing.news:
+            tell(Progress("notice", f"{target.name} {news}."))
+        low = f"The {target.endpoint.name} account is low on funds, so replies are kept shorter."
+        if narrowing.is_short_of_funds and low not in self._told:
+            self._told.add(low)
+            tell(Progress("notice", low))
+        return narrowing.target
+
+    def _give_up(
+        self, narrowing: Narrowing, fault: Fault, tell: Callable[[Progress], None]
+    ) -> ModelError:
+        target, request = narrowing.target, narrowing.request
+        if not narrowing.blames_size:
+            return fault.error(target)
+        if request.purpose == "turn":
+            self._blamed_on_size.add(request.session_id)
+        cause = f"{target.name} refused a large request ({fault.quote(target)})"
+        tell(Progress("notice", f"{cause}, so a shorter one is tried."))
+        return ContextOverflow(f"{cause}.")
 
     def _has_answered(self, target: Target, request: ModelRequest) -> bool:
         replies = (message for message in request.messages if isinstance(message, AssistantMessage))

@@ -37,6 +37,8 @@ class Provider(Section):
     """Sent with every request."""
     extra_body: dict[str, object] = Field(default_factory=dict)
     """Fields added to every request, such as `temperature`."""
+    omit: list[str] = Field(default_factory=list)
+    """Fields left out of every request, as dotted paths such as `reasoning.summary`."""
     retries: NonNegativeInt | None = None
     """The most after a temporary failure; twice as many after a rate limit. Absent: `[retry]`."""
     price: Price | None = None

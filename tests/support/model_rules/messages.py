@@ -11,6 +11,7 @@ from support.model_rules.violation import Calls, require
 
 _THINKING = ("thinking", "redacted_thinking")
 _ALWAYS_THINK = ("claude-fable", "claude-opus-5-5", "claude-opus-5-6", "claude-sonnet-5-6")
+_BETWEEN_TOOLS = "claude-sonnet-5-5"
 _BUDGET_ONLY = re.compile(r"claude-\w+-4-[015]")
 _MODIFIED = "`thinking` or `redacted_thinking` blocks in an assistant message cannot be modified"
 
@@ -98,9 +99,11 @@ def _check_fields(body, headers):
         require(tool["name"] and tool["input_schema"], "required field", "tools: Field required")
     thinking = body.get("thinking", {})
     kind = thinking.get("type")
-    unsupported = (kind == "disabled" and model.startswith(_ALWAYS_THINK)) or (
-        kind == "adaptive" and _BUDGET_ONLY.match(model)
-    )
+    unsupported = {
+        "disabled": model.startswith((*_ALWAYS_THINK, _BETWEEN_TOOLS)),
+        "between_tools": not model.startswith(_BETWEEN_TOOLS),
+        "adaptive": _BUDGET_ONLY.match(model),
+    }.get(kind)
     require(not unsupported, "thinking type", f"thinking.type.{kind} is not supported by {model}")
     if kind == "enabled":
         message = "thinking.budget_tokens must be at least 1024 and less than max_tokens"

@@ -22,6 +22,8 @@ from prime_lsp.text.markdown import fenced
 
 _MOST_QUOTED_TOKENS = 6_000
 _OVERFLOW_RETRIES = 2
+# The newest messages are only estimated.
+_SHARE_OF_INPUT_LIMIT = 0.95
 
 
 class CompactionScheduled(Record):
@@ -125,10 +127,11 @@ class Compactor(Feature):
 
     async def _is_due(self) -> bool:
         settings = self.agent.config.compaction
-        if not settings.auto or (await self.agent.model.resolve()).window_is_assumed:
+        if not settings.auto or (model := await self.agent.model.resolve()).window_is_assumed:
             return False
-        tokens, window = self._tokens(), await self._window()
-        if tokens < settings.threshold * window:
+        tokens, window = self._tokens(), model.context_window
+        limit = _SHARE_OF_INPUT_LIMIT * model.input_limit if model.input_limit else window
+        if tokens < min(settings.threshold * window, limit):
             self._not_below = 0
             return False
         if tokens < self._not_below:

@@ -9,7 +9,12 @@ from prime_lsp.protocol.stored.messages import Cost
 
 REASONING_FIELDS = ("reasoning_content", "reasoning", "reasoning_text")
 _OPEN, _CLOSE = "<think>", "</think>"
-_STOPS: dict[str, Stop] = {"content_filter": "refusal", "length": "length", "tool_calls": "toolUse"}
+_STOPS: dict[str, Stop] = {
+    **dict.fromkeys(("stop", "stop_sequence", "end_turn", "end", "eos", "eos_token"), "stop"),
+    **dict.fromkeys(("tool_calls", "tool_call", "tool_use", "function_call"), "toolUse"),
+    **dict.fromkeys(("length", "max_tokens", "model_length"), "length"),
+    **dict.fromkeys(("content_filter", "refusal", "safety", "sensitive", "recitation"), "refusal"),
+}
 
 
 class ChatReader(Reader):
@@ -34,8 +39,7 @@ class ChatReader(Reader):
             self._count(usage)
         delta = choice.get("delta") or {}
         self._reason(delta)
-        if text := delta.get("content") or delta.get("refusal"):
-            self._inline.feed(text)
+        self._say(delta.get("content") or delta.get("refusal"))
         for entry in delta.get("tool_calls") or ():
             self._call(entry)
         if signature := _thought_signature(delta):
@@ -51,11 +55,23 @@ class ChatReader(Reader):
     def _finish(self, reason: str) -> None:
         if reason in ("error", "network_error", "insufficient_system_resource"):
             raise Fault("passing", f"the reply ended with {reason}")
+        # Gemini adds its own reason after a colon.
+        if (stop := _STOPS.get(reason.partition(":")[0].lower())) is None:
+            raise Fault.from_ending(reason)
         self._inline.flush()
         if self._details:
             self._thinking.signature = json.dumps(self._details)
             self._thinking.notes["field"] = "reasoning_details"
-        self.draft.stop = _STOPS.get(reason, "stop")
+        self.draft.stop = stop
+
+    def _say(self, content: str | list[Json] | None) -> None:
+        """Mistral's reasoning models send a list of parts."""
+        for part in _parts(content):
+            if part.get("type") == "thinking":
+                for inner in _parts(part.get("thinking")):
+                    self.draft.add(self._thinking, inner.get("text") or "")
+            elif text := part.get("text") or part.get("refusal"):
+                self._inline.feed(text)
 
     def _reason(self, delta: Json) -> None:
         if field := next((name for name in REASONING_FIELDS if delta.get(name)), None):
@@ -122,8 +138,13 @@ class ChatReader(Reader):
         if hits := usage.get("prompt_cache_hit_tokens"):
             details = {"cached_tokens": hits}
         self.draft.usage = inclusive_usage(prompt, output, details)
-        if isinstance(billed := usage.get("cost"), int | float) and 0 <= billed < 1e6:
-            self.draft.usage.cost = Cost(total=billed)
+        bills = [usage.get("cost")]
+        if usage.get("is_byok"):
+            # With the user's own upstream key, OpenRouter's `cost` is only its fee.
+            bills.append((usage.get("cost_details") or {}).get("upstream_inference_cost"))
+        known = [bill for bill in bills if isinstance(bill, int | float) and 0 <= bill < 1e6]
+        if known == bills:
+            self.draft.usage.cost = Cost(total=sum(known))
 
 
 class InlineThinking:
@@ -157,6 +178,10 @@ class InlineThinking:
     def flush(self) -> None:
         held, self._held = self._held, ""
         self._draft.add(self._draft.part("thinking" if self._state == "thinking" else "text"), held)
+
+
+def _parts(content: str | list[Json] | None) -> list[Json]:
+    return [{"text": content}] if isinstance(content, str) else content or []
 
 
 def _thought_signature(holder: Json) -> str | None:

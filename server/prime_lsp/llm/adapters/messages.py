@@ -25,10 +25,14 @@ from prime_lsp.protocol.stored.messages import (
 _TOOL = {"name": TOOL_NAME, "description": tool.DESCRIPTION, "input_schema": tool.PARAMETERS}
 _BEFORE_ADAPTIVE = re.compile(r"claude-(3|\w+-4(-[015])?(-\d{8})?$)")
 _ALWAYS_THINKS = re.compile(r"claude-(fable|mythos|opus-5-[5-9]|sonnet-5-[6-9])")
+_THINKS_BETWEEN_TOOLS = re.compile(r"claude-sonnet-5-5")
 _BUDGETS = {"low": 2_000, "medium": 8_000, "high": 16_000, "xhigh": 32_000, "max": 48_000}
 _SMALLEST_BUDGET = 1024
 _CACHE_LOOKBACK = 20
 _STOPS: dict[str | None, Stop] = {
+    None: "stop",
+    "end_turn": "stop",
+    "stop_sequence": "stop",
     "tool_use": "toolUse",
     "max_tokens": "length",
     "model_context_window_exceeded": "length",
@@ -60,7 +64,9 @@ class MessagesReader(Reader):
                 self._reason = event["delta"].get("stop_reason") or self._reason
                 self._count(event.get("usage"))
             case "message_stop":
-                self.draft.stop = _STOPS.get(self._reason, "stop")
+                if self._reason not in _STOPS:
+                    raise Fault.from_ending(self._reason)
+                self.draft.stop = _STOPS[self._reason]
                 return True
             case "error" | None if "error" in event or "message" in event:
                 raise Fault.from_event(event.get("error", event))
@@ -101,8 +107,7 @@ class MessagesAdapter(Adapter):
     reader = MessagesReader
 
     def fields(self, request: ModelRequest) -> Json:
-        usual_cap = 64_000 if self._is_claude else 16_000
-        cap = self.output_cap(request) or min(usual_cap, self.target.window // 3)
+        cap = self.output_cap(request) or self.target.required_output_cap
         fields: Json = {"model": self.target.id, "stream": True, "max_tokens": cap}
         if request.tool:
             # Without the flag, a long cell arrives in one piece after a silence.
@@ -120,7 +125,8 @@ class MessagesAdapter(Adapter):
         if level == "off" and _ALWAYS_THINKS.search(self.target.id):
             level = "low"
         if level == "off":
-            return {"thinking": {"type": "disabled"}}
+            least = "between_tools" if _THINKS_BETWEEN_TOOLS.search(self.target.id) else "disabled"
+            return {"thinking": {"type": least}}
         if self._is_claude and not _BEFORE_ADAPTIVE.search(self.target.id):
             adaptive = {"thinking": {"type": "adaptive", "display": "summarized"}}
             if level:

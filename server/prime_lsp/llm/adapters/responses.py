@@ -15,7 +15,7 @@ from prime_lsp.llm.adapters.base import (
     note,
     visible,
 )
-from prime_lsp.llm.adapters.draft import Draft, Kind, Part
+from prime_lsp.llm.adapters.draft import Draft, Kind, Part, Stop
 from prime_lsp.llm.faults import Fault
 from prime_lsp.protocol.public.models import ModelRequest
 from prime_lsp.protocol.stored.messages import (
@@ -41,6 +41,11 @@ _TOOL = {
 }
 _REASONS = re.compile(r"gpt-([5-9]|oss)|^o\d")
 _SMALLEST_CAP = 16
+_CUT_SHORT: dict[str | None, Stop] = {
+    "max_output_tokens": "length",
+    "max_tokens": "length",
+    "content_filter": "refusal",
+}
 _ITEMS: dict[str, Kind] = {"message": "text", "reasoning": "thinking", "function_call": "call"}
 _DELTAS: dict[str, Kind] = {
     "output_text.delta": "text",
@@ -69,8 +74,8 @@ class ResponsesReader(Reader):
             ):
                 part = self._part(_ITEMS[event["item"]["type"]], event)
                 self._item(part, event["item"], finished=name == "output_item.done")
-            case "completed" | "incomplete":
-                self._finish(event["response"])
+            case "completed" | "incomplete" as name:
+                self._finish(event["response"], completed=name == "completed")
                 return True
             case "failed":
                 raise Fault.from_event(event["response"].get("error") or "the response failed")
@@ -108,15 +113,18 @@ class ResponsesReader(Reader):
         if item.get("encrypted_content") or (part.kind == "thinking" and item.get("content")):
             part.signature = json.dumps({k: v for k, v in item.items() if k != "status"})
 
-    def _finish(self, response: Json) -> None:
+    def _finish(self, response: Json, completed: bool) -> None:
         if usage := response.get("usage"):
             self.draft.usage = inclusive_usage(
                 usage["input_tokens"], usage["output_tokens"], usage.get("input_tokens_details")
             )
         reason = (response.get("incomplete_details") or {}).get("reason")
-        self.draft.stop = (
-            "refusal" if reason == "content_filter" else "length" if reason else "stop"
-        )
+        if completed and not reason:
+            self.draft.stop = "stop"
+        elif reason in _CUT_SHORT:
+            self.draft.stop = _CUT_SHORT[reason]
+        else:
+            raise Fault.from_ending(reason or "incomplete")
 
 
 class ResponsesAdapter(Adapter):

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from typing import get_args
 
 from prime_lsp.llm.pricing.prices import Tariff
 from prime_lsp.llm.providers.catalog import Dialect
@@ -11,6 +12,8 @@ from prime_lsp.protocol.public.models import ModelInfo
 from prime_lsp.protocol.stored.messages import AssistantMessage
 
 _THINKS_ONLY_IN_RESPONSES = re.compile(r"gpt-(5\.[4-9]|[6-9])")
+_OPENAI_RESERVE = 128_000
+_LEVELS: tuple[Thinking, ...] = get_args(Thinking)
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,10 @@ class Target:
     """None: it refuses to be told how to think."""
     stale_signatures: frozenset[str] = frozenset()
     """Of earlier reasoning that the provider has rejected."""
+    refused_fields: frozenset[str] = frozenset()
+    """Optional fields that it rejected, as `transport/fields.py` names them."""
+    refused_content: frozenset[str] = frozenset()
+    """The data of pictures, and the texts, that it rejected."""
 
     @property
     def name(self) -> str:
@@ -45,10 +52,31 @@ class Target:
         return ModelInfo(
             name=self.name,
             context_window=self.window,
+            input_limit=self._input_limit,
             window_is_assumed=self.doubt is not None,
             fenced=self.fenced,
             notice=notice,
         )
+
+    @property
+    def required_output_cap(self) -> int:
+        """For the Messages API, which takes no request without one."""
+        return min(64_000 if "claude" in self.id else 16_000, self.window // 3)
+
+    @property
+    def _input_limit(self) -> int | None:
+        reserve = self.max_output_tokens or 0
+        if self.endpoint.api == "messages":
+            reserve = reserve or self.required_output_cap
+        elif "gpt-" in self.id and self.window > 3 * _OPENAI_RESERVE:
+            # These keep room for their longest reply, whatever cap the request has.
+            reserve = _OPENAI_RESERVE
+        limits = [max(self.window - reserve, self.window // 2)] if reserve else []
+        # Whoever sets the window has chosen to use all of it.
+        if self.tariff and not self.endpoint.table.context_window:
+            lowest = self.tariff[0][1].input
+            limits += [above for above, price in self.tariff if price.input > lowest]
+        return min(limits, default=None)
 
     @property
     def has_claudes_limits(self) -> bool:
@@ -68,4 +96,4 @@ class Target:
             return None
         if asked == "off" and not self.dialect.can_stop_thinking:
             return "low"
-        return "high" if asked in ("xhigh", "max") and self.top_effort == "high" else asked
+        return asked and min(asked, self.top_effort, key=_LEVELS.index)

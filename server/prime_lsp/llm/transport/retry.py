@@ -15,6 +15,7 @@ from prime_lsp.settings.providers import Retry
 
 _LEAST_RETRIES = 4
 _RETRIES_WHEN_ABSENT = 2
+_RETRIES_WHEN_GARBLED = 2
 _RETRY_AFTER_ALWAYS_OBEYED = 600
 
 
@@ -71,7 +72,7 @@ class Retries:
         has_answered: bool,
     ) -> Wait | None:
         """None to give up. `has_answered`: the server is known to exist at this address."""
-        if fault.kind not in ("passing", "rate", "unreachable"):
+        if fault.kind not in ("passing", "garbled", "rate", "unreachable"):
             return None
         if fault.kind == "rate" and self._throttle.successes > self._successes:
             # Others are getting through, so this request is only waiting its turn.
@@ -89,6 +90,9 @@ class Retries:
         is_expected = has_answered or (unattended and not fault.is_untrusted)
         if fault.kind == "rate":
             count *= 2
+        elif fault.kind == "garbled":
+            # Each attempt is billed in full.
+            count, timed = min(count, _RETRIES_WHEN_GARBLED), False
         elif fault.kind == "unreachable" and not (timed and is_expected):
             # Most likely it was never started, or its address is mistyped.
             count, timed = min(count, _RETRIES_WHEN_ABSENT), False

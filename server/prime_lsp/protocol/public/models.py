@@ -17,6 +17,8 @@ class ModelInfo(Model):
     name: str
     """`PROVIDER/ID`."""
     context_window: int
+    input_limit: int | None = None
+    """Tokens past which a request leaves no room for the reply, or is billed at a higher rate."""
     window_is_assumed: bool = False
     """Its server gave no size and has yet to answer a request, perhaps because it is down."""
     fenced: bool = False
