@@ -70,6 +70,43 @@ async def test_key_in_the_environment_wins_over_a_local_server_and_brings_prices
     assert (model.requests[0].headers["x-api-key"], model.visits) == (KEY, [])
 
 
+@pytest.mark.parametrize("variable", ["ANTHROPIC_AUTH_TOKEN", "GOOGLE_API_KEY", "XAI_API_KEY"])
+async def test_key_of_a_provider_that_must_be_named_does_not_displace_a_local_server(lab, variable):
+    lab.env[variable] = KEY
+    assert (await found_at(lab, "vllm", SERVERS["vllm"](32768))).name == "vllm/m"
+
+
+async def test_anthropic_auth_token_is_sent_as_a_bearer_token(lab, model):
+    lab.env |= {"ANTHROPIC_AUTH_TOKEN": KEY, "ANTHROPIC_BASE_URL": model.origin}
+    lab.configure(model="anthropic", providers={})
+    await lab.reply("ok")
+    headers = model.requests[0].headers
+    assert (headers["authorization"], headers["x-api-key"]) == (f"Bearer {KEY}", None)
+
+
+async def test_google_api_key_serves_gemini_only_at_its_own_address(lab, model):
+    lab.env |= {"GOOGLE_API_KEY": KEY, "PRIME_LSP_DISCOVER": f"gemini={model.base_url}"}
+    lab.use("gemini/m", base_url=None)
+    await lab.reply("ok")
+    lab.use("gemini/m")
+    await lab.reply("ok")
+    assert [r.headers["authorization"] for r in model.requests] == [f"Bearer {KEY}", None]
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "xai/grok-4.6",
+        "together/zai-org/GLM-5.3",
+        "fireworks/accounts/fireworks/models/minimax-m3",
+        "cerebras/gpt-oss-120b",
+    ],
+)
+async def test_provider_without_a_default_model_has_published_prices(lab, name):
+    lab.use(name, price=None)
+    assert (await lab.reply("ok")).usage.cost.total > 0
+
+
 async def test_long_prompt_is_priced_at_the_higher_tier(lab, model):
     await found(lab, OPENAI_API_KEY=KEY, OPENAI_BASE_URL=model.base_url)
     short, long = [await lab.reply(Reply("ok", usage=Tokens(n, 100))) for n in (272_000, 272_001)]

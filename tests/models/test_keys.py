@@ -88,6 +88,38 @@ def test_no_key_reaches_a_kernel_a_log_an_export_an_event_or_an_error(prime, mod
     assert [(key, place) for key in keys for place, text in enumerate(seen) if key in text] == []
 
 
+def test_key_command_runs_once_and_again_when_its_key_has_expired(warm, model):
+    source, runs = warm.project / "key", warm.project / "runs"
+    source.write_text(f"{EXPORTED}\n")
+    warm.configure(providers={"lab": {"api_key_command": f"echo >> {runs}; cat {source}"}})
+    assert warm.cells("!cat key")[0].strip() == "[redacted]"
+    assert (authorization(model), runs.read_text()) == (f"Bearer {EXPORTED}", "\n")
+
+    source.write_text(STORED)
+    model.script(Failure(401), "Hello.")
+    assert warm.client.ask("Hello", warm.session)["answer"] == "Hello."
+    assert authorization(model) == f"Bearer {STORED}"
+
+    model.respond(Failure(401, f"{STORED} is wrong"))
+    reason = warm.client.ask("Hello", warm.session)["reason"]
+    assert "refused the key from `api_key_command` (HTTP 401: [redacted] is wrong)" in reason
+
+
+@pytest.mark.parametrize(
+    ("command", "told"),
+    [
+        (f"echo {STORED}; exit 3", "ended with status 3"),
+        (f"echo key: {STORED}", "printed something other than a key"),
+        ("true", "printed something other than a key"),
+    ],
+)
+def test_key_command_that_gives_no_key_is_reported_without_its_output(warm, model, command, told):
+    warm.configure(providers={"lab": {"api_key_command": command}})
+    reason = warm.client.ask("Hello")["reason"]
+    assert reason == f"The `api_key_command` of lab {told}; try it in a terminal."
+    assert (model.requests, warm.run("models").returncode) == ([], 0)
+
+
 def test_variable_that_is_passed_through_by_name_reaches_the_kernel(prime):
     prime.env["GROQ_API_KEY"] = EXPORTED
     prime.configure(kernel={"pass_env": ["GROQ_API_KEY"]})

@@ -41,10 +41,11 @@ def signed(signature):
     [
         ("anthropic", "messages", "max_tokens"),
         ("openai", "responses", "max_output_tokens"),
+        ("xai", "responses", "max_output_tokens"),
         ("groq", "chat/completions", "max_completion_tokens"),
         *(
             (name, "chat/completions", "max_tokens")
-            for name in sorted(set(ROWS) - {"anthropic", "openai", "groq"})
+            for name in sorted(set(ROWS) - {"anthropic", "openai", "xai", "groq"})
         ),
     ],
 )

@@ -1,5 +1,6 @@
 """Finding the models that can be used without being told of them."""
 
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 import anyio
@@ -9,6 +10,7 @@ from prime_lsp.llm.local.weights import Weights
 from prime_lsp.llm.providers.catalog import HOSTED, LOCAL, SELF_HOSTED
 from prime_lsp.llm.providers.connections import Connections
 from prime_lsp.llm.providers.endpoint import Endpoint, Setup
+from prime_lsp.llm.providers.key_command import KeyCommandFailed
 from prime_lsp.llm.providers.probing import served_models
 from prime_lsp.protocol.public.models import ModelChoice, ModelChoices
 
@@ -16,6 +18,8 @@ NO_MODEL = (
     "No model is set up: export a key such as ANTHROPIC_API_KEY or OPENAI_API_KEY, run "
     "`prime-lsp login`, start a local server such as Ollama, or use `--model local`."
 )
+
+_PREFERRED = {name for name, row in HOSTED.items() if row.default_model}
 
 Listings = list[tuple[Endpoint, list[str]]]
 
@@ -33,7 +37,7 @@ async def choose(setup: Setup, connections: Connections) -> tuple[str, str]:
     """A model's name, and a sentence that says why it was chosen."""
     candidates = _candidates(setup)
     endpoints = candidates.endpoints
-    hosted: Listings = [(endpoint, []) for endpoint in endpoints if endpoint.name in HOSTED]
+    hosted: Listings = [(endpoint, []) for endpoint in endpoints if endpoint.name in _PREFERRED]
     if choice := _best(setup, candidates, hosted or await _listings(connections, endpoints)):
         return choice
     raise ModelError(candidates.problem or NO_MODEL)
@@ -41,7 +45,11 @@ async def choose(setup: Setup, connections: Connections) -> tuple[str, str]:
 
 async def usable(setup: Setup, connections: Connections) -> ModelChoices:
     candidates = _candidates(setup)
-    listings = await _listings(connections, candidates.endpoints)
+    others = []
+    for name in filter(setup.must_be_named, setup.provider_names):
+        with suppress(ModelError):
+            others.append(setup.endpoint(name))
+    listings = await _listings(connections, [*candidates.endpoints, *others])
     models = []
     for endpoint, served in listings:
         names = dict.fromkeys(filter(None, [endpoint.row.default_model, *served]))
@@ -54,7 +62,8 @@ async def usable(setup: Setup, connections: Connections) -> ModelChoices:
     here = weights.file.is_file()
     detail = f"{weights.file.name}, {'on this machine' if here else 'not on this machine yet'}"
     models.append(ModelChoice(name=LOCAL, detail=detail, needs_download=not here))
-    default = configured or (_best(setup, candidates, listings) or [None])[0]
+    eligible = listings[: len(candidates.endpoints)]
+    default = configured or (_best(setup, candidates, eligible) or [None])[0]
     return ModelChoices(
         models=models,
         default=default,
@@ -81,6 +90,8 @@ def _candidates(setup: Setup) -> _Candidates:
     """Providers that have a key or a table, and the local addresses that may be tried."""
     found = _Candidates()
     for name in setup.provider_names:
+        if setup.must_be_named(name):
+            continue
         if name in SELF_HOSTED and name not in (*setup.local_addresses, *setup.config.providers):
             continue
         try:
@@ -88,7 +99,9 @@ def _candidates(setup: Setup) -> _Candidates:
         except UnknownModel:
             continue
         except ModelError as error:
-            is_preferred = name in HOSTED and not any(e.name in HOSTED for e in found.endpoints)
+            is_preferred = name in _PREFERRED and not any(
+                e.name in _PREFERRED for e in found.endpoints
+            )
             if not found.blocked and (is_preferred or not found.problem):
                 found.problem, found.blocked = str(error), is_preferred
     return found
@@ -98,7 +111,9 @@ async def _listings(connections: Connections, endpoints: list[Endpoint]) -> List
     found: dict[str, list[str]] = {}
 
     async def ask(endpoint: Endpoint) -> None:
-        found[endpoint.name] = await served_models(connections, endpoint)
+        # Like a wrong key, it is reported once the provider is used.
+        with suppress(KeyCommandFailed):
+            found[endpoint.name] = await served_models(connections, endpoint)
 
     try:
         async with anyio.create_task_group() as tasks:
@@ -106,7 +121,7 @@ async def _listings(connections: Connections, endpoints: list[Endpoint]) -> List
                 tasks.start_soon(ask, endpoint)
     except* ModelError as errors:
         raise errors.exceptions[0] from None
-    return [(endpoint, found[endpoint.name]) for endpoint in endpoints]
+    return [(endpoint, found.get(endpoint.name, [])) for endpoint in endpoints]
 
 
 def _chosen(endpoint: Endpoint, model_id: str) -> tuple[str, str]:
@@ -115,6 +130,6 @@ def _chosen(endpoint: Endpoint, model_id: str) -> tuple[str, str]:
 
 
 def _reason(endpoint: Endpoint) -> str:
-    if endpoint.name in HOSTED and endpoint.key:
+    if endpoint.name in HOSTED and endpoint.has_key:
         return f"{endpoint.key_source} was found"
     return f"it is served at {endpoint.address}"

@@ -10,6 +10,7 @@ from typing import Any, Literal
 
 from prime_lsp.llm.errors import ContextOverflow, ModelError
 from prime_lsp.llm.providers.catalog import LOCAL
+from prime_lsp.llm.providers.key_command import printed_keys
 from prime_lsp.llm.providers.keys import header_secrets, hide
 from prime_lsp.llm.providers.target import Target
 from prime_lsp.protocol.stored.messages import Usage
@@ -127,7 +128,7 @@ class Fault(Exception):
     def quote(self, target: Target) -> str:
         """The server's own words, fit for one line of a log or a terminal."""
         secrets = [target.endpoint.key, *header_secrets(target.endpoint.extra_headers)]
-        said = hide(self.said, secrets)
+        said = hide(self.said, [*secrets, *printed_keys])
         said = "".join(filter(str.isprintable, " ".join(said.split())[:_LONGEST_QUOTE]))
         status = f"HTTP {self.status}" if self.status else ""
         return ": ".join(filter(None, [status, said.rstrip(".")]))
@@ -155,9 +156,9 @@ class Fault(Exception):
             case "unreachable":
                 remedy = "check that the server runs, and its `base_url`, your network and proxy"
                 return f"Cannot reach {name} at {endpoint.address}", remedy
-            case "key" if endpoint.key:
+            case "key" if endpoint.has_key:
                 return f"{name} refused {endpoint.key_source}", f"correct the key, or {login}"
-            case "forbidden" if endpoint.key:
+            case "forbidden" if endpoint.has_key:
                 remedy = "check that the account may use it from here, or choose another model"
                 return f"{name} denied access to {target.id}", remedy
             case "key" | "forbidden":

@@ -27,6 +27,8 @@ class Provider(Section):
     """The address up to, and without, `/chat/completions`, `/responses` or `/messages`."""
     api_key_env: str | None = None
     """The variable that holds the key."""
+    api_key_command: str | None = None
+    """A shell command that prints the key. It runs again when the key is refused."""
     context_window: PositiveInt | None = None
     """In tokens. Absent: what the server reports."""
     max_output_tokens: PositiveInt | None = None

@@ -31,12 +31,17 @@ class Row:
     base_url: str
     key_variable: str | None = None
     default_model: str | None = None
+    """A hosted provider without one is never chosen merely because it has a key."""
     api: Api = "chat"
     dialect: Dialect = Dialect()
     priced_as: str | None = None
     """Its name in genai-prices."""
     url_variable: str | None = None
     """The variable by which the vendor's own tools are pointed elsewhere."""
+    token_variable: str | None = None
+    """Holds a bearer token, which is used where there is no key."""
+    shared_key_variable: str | None = None
+    """Used where there is no other key. It serves other APIs too, so cells still get it."""
     header_variables: Mapping[str, str] = field(default_factory=dict)
 
 
@@ -48,6 +53,7 @@ HOSTED = {
         api="messages",
         priced_as="anthropic",
         url_variable="ANTHROPIC_BASE_URL",
+        token_variable="ANTHROPIC_AUTH_TOKEN",
     ),
     "openai": Row(
         "https://api.openai.com/v1",
@@ -66,6 +72,7 @@ HOSTED = {
             can_stop_thinking=False, top_effort="high", reasoning_back="never", signs_calls=True
         ),
         priced_as="google",
+        shared_key_variable="GOOGLE_API_KEY",
     ),
     "openrouter": Row(
         "https://openrouter.ai/api/v1",
@@ -100,6 +107,20 @@ HOSTED = {
         dialect=Dialect(marks_claude=True),
         header_variables={"X-Prime-Team-ID": "PRIME_TEAM_ID"},
     ),
+    "xai": Row("https://api.x.ai/v1", "XAI_API_KEY", api="responses", priced_as="x-ai"),
+    "together": Row(
+        "https://api-inference.together.ai/v1",
+        "TOGETHER_API_KEY",
+        dialect=Dialect(can_stop_thinking=False, top_effort="high"),
+        priced_as="together",
+    ),
+    "fireworks": Row(
+        "https://api.fireworks.ai/inference/v1",
+        "FIREWORKS_API_KEY",
+        dialect=Dialect(top_effort="high"),
+        priced_as="fireworks",
+    ),
+    "cerebras": Row("https://api.cerebras.ai/v1", "CEREBRAS_API_KEY", priced_as="cerebras"),
 }
 """In the order in which a key is preferred."""
 

@@ -15,6 +15,7 @@ import httpx
 from prime_lsp import __version__
 from prime_lsp.llm.errors import ModelError
 from prime_lsp.llm.providers.endpoint import Endpoint
+from prime_lsp.llm.providers.key_command import KeyCommands
 
 _CONNECT_SECONDS = 15
 _LIMITS = httpx.Limits(max_connections=1, keepalive_expiry=90)
@@ -30,6 +31,7 @@ class Connections:
         self._env = env
         self._idle: defaultdict[object, list[httpx.AsyncHTTPTransport]] = defaultdict(list)
         self._closed = False
+        self._key_commands = KeyCommands()
 
     def use(self, env: Mapping[str, str]) -> None:
         self._env = env
@@ -44,6 +46,25 @@ class Connections:
         headers: Mapping[str, str] = {},
     ) -> AsyncIterator[httpx.Response]:
         """POST `body`, or GET without one. `seconds` is the longest silence to allow."""
+        endpoint = await self._key_commands.keyed(endpoint, self._env)
+        async with self._send(endpoint, url, body, seconds, headers) as response:
+            # A command's key may have expired.
+            if not (endpoint.key_command and response.status_code == httpx.codes.UNAUTHORIZED):
+                yield response
+                return
+        endpoint = await self._key_commands.keyed(endpoint, self._env, refused=endpoint.key)
+        async with self._send(endpoint, url, body, seconds, headers) as response:
+            yield response
+
+    @asynccontextmanager
+    async def _send(
+        self,
+        endpoint: Endpoint,
+        url: str,
+        body: bytes | None,
+        seconds: float,
+        headers: Mapping[str, str],
+    ) -> AsyncIterator[httpx.Response]:
         usual = {"user-agent": f"prime-lsp/{__version__}", "content-type": "application/json"}
         timeout = httpx.Timeout(seconds, connect=min(seconds, _CONNECT_SECONDS))
         request = httpx.Request(
@@ -80,6 +101,8 @@ class Connections:
         self, endpoint: Endpoint, url: str, body: bytes | None = None, seconds: float = 5
     ) -> dict[str, Any]:
         """The JSON object at `url`, or an empty one if this server does not give it."""
+        # The command may wait for the user, and must not count against `seconds`.
+        await self._key_commands.keyed(endpoint, self._env)
         try:
             with anyio.fail_after(seconds):
                 async with self.open(endpoint, url, body, seconds) as response:

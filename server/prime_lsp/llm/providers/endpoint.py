@@ -17,6 +17,7 @@ from prime_lsp.settings.providers import Api, Provider
 DISCOVER_VARIABLE = "PRIME_LSP_DISCOVER"
 _ANTHROPIC_VERSION = "2023-06-01"
 _LONGEST_NAME = 1000
+_FROM_COMMAND = "the key from `api_key_command`"
 _API_PATH = re.compile(r"/(chat/completions|responses|messages)$")
 
 
@@ -38,6 +39,15 @@ class Endpoint:
         return self.table.api or self.row.api
 
     @property
+    def key_command(self) -> str | None:
+        """Where the key comes from, if `Connections` is to fetch it."""
+        return self.table.api_key_command if self.key_source == _FROM_COMMAND else None
+
+    @property
+    def has_key(self) -> bool:
+        return bool(self.key or self.key_command)
+
+    @property
     def root(self) -> str:
         """Where a local server's own API begins."""
         return self.base_url.removesuffix("/v1")
@@ -50,10 +60,11 @@ class Endpoint:
     @property
     def headers(self) -> dict[str, str]:
         headers = {"anthropic-version": _ANTHROPIC_VERSION} if self.api == "messages" else {}
-        if self.key and self.api == "messages":
+        is_token = self.key_source == self.row.token_variable and not self.table.api_key_env
+        if self.key and self.api == "messages" and not is_token:
             headers["x-api-key"] = self.key
         # Servers that imitate Anthropic's API disagree on which of the two they read.
-        if self.key and self.name != "anthropic":
+        if self.key and (self.name != "anthropic" or is_token):
             headers["authorization"] = f"Bearer {self.key}"
         return headers | {name.lower(): value for name, value in self.extra_headers.items()}
 
@@ -87,8 +98,8 @@ class Setup:
             )
         row = ROWS.get(name, Row(""))
         table = self.config.providers.get(name, Provider())
-        key, source = self._key(name, table.api_key_env or row.key_variable)
-        if not key and (table.api_key_env or (name in HOSTED and not table.base_url)):
+        key, source = self._key(name, row, table)
+        if not source and (table.api_key_env or (name in HOSTED and not table.base_url)):
             raise UnknownModel(
                 f"There is no key for {name}; export {table.api_key_env or row.key_variable} "
                 f"or run `prime-lsp login {name}`."
@@ -104,11 +115,28 @@ class Setup:
             raise ModelError(f"A header for {name} is not plain ASCII on one line; correct it.")
         return Endpoint(name, row, table, base_url, key, source, headers)
 
-    def _key(self, name: str, variable: str | None) -> tuple[str, str]:
-        """A stored key wins, so that `login` fixes a wrong one in a running editor."""
+    def must_be_named(self, name: str) -> bool:
+        """Whether a hosted provider may not be chosen, and billed, unless the user names it."""
+        if name not in HOSTED or name in self.config.providers:
+            return False
+        row = HOSTED[name]
+        _, source = self._key(name, row, Provider())
+        return not row.default_model or source in (row.token_variable, row.shared_key_variable)
+
+    def _key(self, name: str, row: Row, table: Provider) -> tuple[str, str]:
+        """And its source. A stored key wins, so that `login` fixes one in a running editor."""
         if key := stored_keys(self.paths).get(name):
             return key, "the stored key"
-        return (self.env.get(variable, "").strip(), variable) if variable else ("", "")
+        if table.api_key_command:
+            return "", _FROM_COMMAND
+        variables = [table.api_key_env or row.key_variable]
+        # A table that moves the provider must not send a key there that was meant for elsewhere.
+        if not (table.api_key_env or table.base_url):
+            variables += [row.token_variable, row.shared_key_variable]
+        for variable in filter(None, variables):
+            if key := self.env.get(variable, "").strip():
+                return key, variable
+        return "", ""
 
     def _base_url(self, name: str, row: Row, table: Provider) -> str:
         moved = self.env.get(row.url_variable or "", "").strip().rstrip("/")

@@ -6,6 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from prime_lsp.llm.providers.catalog import ROWS
+from prime_lsp.llm.providers.key_command import printed_keys
 from prime_lsp.settings.config import Config
 from prime_lsp.settings.credentials import stored_keys
 from prime_lsp.settings.errors import SettingsError
@@ -27,7 +28,7 @@ def without_keys(env: Mapping[str, str], config: Config) -> dict[str, str]:
 
 
 def provider_keys(paths: Paths, config: Config, env: Mapping[str, str]) -> list[str]:
-    keys = [env.get(name, "") for name in _withheld_variables(config)]
+    keys = [*printed_keys, *(env.get(name, "") for name in _withheld_variables(config))]
     for provider in config.providers.values():
         keys.extend(header_secrets(provider.headers))
     # A damaged file is reported where a key is needed, and must not stop a cell's output.
@@ -48,7 +49,7 @@ def hide(text: str, keys: Iterable[str]) -> str:
 
 
 def _withheld_variables(config: Config) -> set[str]:
-    known = (row.key_variable for row in ROWS.values())
+    known = (name for row in ROWS.values() for name in (row.key_variable, row.token_variable))
     configured = (provider.api_key_env for provider in config.providers.values())
     return {name for name in (*known, *configured) if name} - set(config.kernel.pass_env)
 
