@@ -27,6 +27,8 @@ class Provider(Section):
     """The address up to, and without, `/chat/completions`, `/responses` or `/messages`."""
     api_key_env: str | None = None
     """The variable that holds the key."""
+    api_key_command: str | None = None
+    """A shell command that prints the key. It runs again when the key is refused."""
     context_window: PositiveInt | None = None
     """In tokens. Absent: what the server reports."""
     max_output_tokens: PositiveInt | None = None
@@ -37,6 +39,8 @@ class Provider(Section):
     """Sent with every request."""
     extra_body: dict[str, object] = Field(default_factory=dict)
     """Fields added to every request, such as `temperature`."""
+    omit: list[str] = Field(default_factory=list)
+    """Fields left out of every request, as dotted paths such as `reasoning.summary`."""
     retries: NonNegativeInt | None = None
     """The most after a temporary failure; twice as many after a rate limit. Absent: `[retry]`."""
     price: Price | None = None
