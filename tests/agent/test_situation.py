@@ -80,3 +80,10 @@ def test_a_repositorys_filter_is_not_run_for_it(repository, model):
     repository.ask("Hi")
     assert "uncommitted changes in 1 path(s)" in model.requests[0].situations[0]
     assert not mark.exists()
+
+
+def test_a_tiny_model_is_spared_it(warm, model):
+    warm.configure(providers={"lab": {"context_window": 4096}})
+    model.script("Hello.")
+    warm.ask("Hi")
+    assert model.requests[0].situations == []

@@ -186,7 +186,7 @@ class AgentModel:
             purpose="turn",
             session_id=self._log.header.id,
             system=system,
-            messages=self._conversation.messages,
+            messages=self._conversation.for_window(info.context_window),
             tool=True,
             thinking=self.thinking,
             cache_key=self._shared.root_id,

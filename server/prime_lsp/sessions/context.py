@@ -32,6 +32,13 @@ INTERRUPTED = (
 )
 
 
+_TINY_WINDOW = 4_096
+
+
+class _Situation(UserMessage):
+    """A message of the type `SITUATION`."""
+
+
 class Conversation:
     """Follows the leaf, at the cost of the new entries alone until something breaks the prefix."""
 
@@ -48,6 +55,12 @@ class Conversation:
             self._messages = build(self._log) if added is None else self._messages + repair(added)
             self._leaf_id = self._log.leaf_id
         return self._messages
+
+    def for_window(self, tokens: int) -> Sequence[Message]:
+        """A tiny model is not told where it is: that takes much of its room, and misleads it."""
+        if tokens > _TINY_WINDOW:
+            return self.messages
+        return [message for message in self.messages if not isinstance(message, _Situation)]
 
     def _added(self) -> list[Message] | None:
         """None unless the new entries only extend what was built before."""
@@ -184,7 +197,8 @@ def _message(entry: LogEntry) -> Message | None:
     if isinstance(entry, MessageEntry):
         return entry.message
     if isinstance(entry, CustomMessage):
-        return UserMessage(content=entry.content)
+        kind = _Situation if entry.custom_type == SITUATION else UserMessage
+        return kind(content=entry.content)
     if isinstance(entry, BranchSummary):
         return _told(f"[Summary of a branch that was left]\n{entry.summary}")
     return None
