@@ -65,7 +65,8 @@ def test_a_daemon_crash_interrupts_no_cell_and_clients_reconnect(prime, model):
 
 def test_a_tree_goes_on_after_every_process_was_killed(prime, model):
     model.script(hold := Hold(), "The finding.", when="Child task")
-    model.script(cell("await rlm('Child task')"), "Waiting.", lambda request: request.last)
+    # Not only the last message: if the editor comes late, a note on the environment follows it.
+    model.script(cell("await rlm('Child task')"), "Waiting.", lambda request: request.text)
     client = prime.start("-p", "Delegate")
     wait_for(lambda: hold.reached.is_set() and prime.sessions()[0]["waiting"])
     client.kill()
@@ -75,7 +76,7 @@ def test_a_tree_goes_on_after_every_process_was_killed(prime, model):
             os.kill(process.pid, blow)
     wait_for(lambda: not prime.processes())
     root = prime.sessions()[0]["sessionId"]
-    assert prime.client.wait(root)["answer"].endswith("The finding.")
+    assert "finished]\nThe finding." in prime.client.wait(root)["answer"]
 
 
 def test_a_stalled_client_slows_no_agent_and_is_resynchronised(warm, model):
