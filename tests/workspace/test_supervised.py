@@ -5,6 +5,7 @@ import random
 import shutil
 import signal
 import sqlite3
+import subprocess
 import threading
 from contextlib import closing
 
@@ -98,6 +99,12 @@ def test_a_rewind_restores_ignored_files(warm, project):
 def test_what_can_be_made_again_is_not_recorded(warm, project):
     make = "python3 -m venv --without-pip tools; mkdir -p node_modules/x; touch node_modules/x/i.js"
     assert warm.cells(f"!{make}", "!rm -rf tools node_modules") == ["", ""]
+
+
+def test_nor_is_the_link_that_a_slow_venv_made_before_its_marker(warm, project):
+    slowly = "mkdir -p tools/lib; ln -s lib tools/lib64; sleep 0.1; touch tools/pyvenv.cfg"
+    subprocess.run(["sh", "-c", slowly], cwd=warm.project, check=True)
+    assert warm.cells("!rm -rf tools") == [""]
 
 
 def test_a_nested_repositorys_files_are_recorded(warm, project):

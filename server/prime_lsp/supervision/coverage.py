@@ -2,6 +2,7 @@
 
 import math
 import os
+import stat
 
 from prime_lsp.supervision.access import Access
 from prime_lsp.supervision.file_status import born_at, lstat
@@ -58,6 +59,8 @@ class Coverage:
             return True
         if found is None or not since or found.st_nlink > 1:
             return False
+        if path.endswith("/lib64") and stat.S_ISLNK(found.st_mode):
+            return False  # `venv` makes this link before its marker.
         return (born_at(path) or found.st_mtime) < since - _MARKER_LAG_SECONDS
 
     def is_generated(self, folder: str) -> bool:
