@@ -120,10 +120,11 @@ def _build(
     deletions = Deletions(paths, index, subscriptions, supervisor, captures, worktrees, tasks)
     deleting = DeleteService(paths, index, router, deletions)
     saved_cases = CasesService(paths, index, captures, deletions, tasks)
-    pruner = Pruner(paths, index, tasks)
+    pruner = Pruner(paths, index, environments, tasks)
 
     subscriptions.on_agent += [scheduler.note, captures.agent_changed, editing.agent_changed]
     subscriptions.on_agent.append(searching.agent_changed)
+    index.on_archived.append(captures.announce)  # The workspace's list leaves those out.
     deletions.on_deleted += [scheduler.forget, environments.forget, found.erase, searching.erase]
     deletions.on_deleted.append(saved_cases.erase)
     deletions.afterwards.append(saved_cases.sweep)
@@ -139,6 +140,7 @@ def _build(
         confined.disconnected,
     ]
     server.on_close += [saved_cases.close, editing.close, captures.close, worktrees.close]
+    server.on_close.append(index.close)
 
     # The routing table. `worker/app.py` names the method behind each `in_worker`.
     in_daemon, in_worker = router.in_daemon, router.in_worker

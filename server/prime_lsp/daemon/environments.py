@@ -3,6 +3,7 @@
 They hold secrets, so they stay in memory, and never pass from one project to another.
 """
 
+import time
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -38,6 +39,7 @@ class SessionEnvironments:
         """Of the latest client that has each open, or that follows a session from there."""
         self._servers: dict[str, dict[str, GivenServer]] = {}
         """By root. They stay when another client's variables are taken."""
+        self._used_at: dict[str, float] = {}
         self._settled_at = anyio.current_time() + _RECONNECT_SECONDS
 
     def client_connected(self, caller: Caller) -> None:
@@ -61,8 +63,15 @@ class SessionEnvironments:
 
     async def forget(self, session_ids: Collection[str]) -> None:
         for session_id in session_ids:
-            self.by_root.pop(session_id, None)
-            self._servers.pop(session_id, None)
+            self._drop(session_id)
+
+    def forget_unused(self, since: float) -> None:
+        active = {info.root_id for info in self._index.active()}
+        for root_id, used_at in list(self._used_at.items()):
+            if root_id in active:
+                self._used_at[root_id] = time.time()
+            elif used_at < since:
+                self._drop(root_id)
 
     @contextmanager
     def prompted(self, root_id: str, caller: Caller, sent_from: str | None) -> Iterator[None]:
@@ -94,6 +103,7 @@ class SessionEnvironments:
                 break
             await anyio.sleep(0.05)
         self.by_root[root_id] = known = self._with_servers(root_id, known)
+        self._used_at[root_id] = time.time()
         return known
 
     def _own(self, root_id: str) -> Environment | None:
@@ -121,7 +131,11 @@ class SessionEnvironments:
         environment = self._with_servers(root_id, environment)
         if environment != self.by_root.get(root_id):
             self._on_change(root_id, environment)
-        self.by_root[root_id] = environment
+        self.by_root[root_id], self._used_at[root_id] = environment, time.time()
+
+    def _drop(self, root_id: str) -> None:
+        for held in (self.by_root, self._servers, self._used_at):
+            held.pop(root_id, None)
 
 
 def _is_in_project(folder: Path, cwd: Path) -> bool:

@@ -33,7 +33,7 @@ class Scheduler:
         self._held: dict[str, set[str]] = {}
         """By archived agent, the descendants that came due and were not woken."""
         self._changed = anyio.Event()
-        for info in self._index:
+        for info in self._index.active():
             self.note(info)
         self._tasks.start_soon(self._run)
 

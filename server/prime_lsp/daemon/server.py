@@ -155,7 +155,7 @@ class Server:
         if not client.exceeds(self._process) or self._process.exceeds(client):
             return False
         return not any(
-            info.state == "running" or info.tasks or info.has_jobs for info in self._index
+            info.state == "running" or info.tasks or info.has_jobs for info in self._index.active()
         )
 
 

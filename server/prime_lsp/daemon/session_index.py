@@ -1,15 +1,13 @@
 """What is known of every stored session, so that listing them reads no log.
 
-It is an index: when it is missing or damaged, it is made again from the logs' first lines.
+It is an index: when it is missing or damaged, it is made again from the logs' first lines. The
+roster has every row as it now is. Only trees in which something goes on are also held in memory.
 """
 
-import json
-import logging
 import os
-import sqlite3
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from operator import attrgetter
 from pathlib import Path
@@ -18,6 +16,7 @@ import anyio
 from anyio.to_thread import run_sync
 
 from prime_lsp.daemon.phases import badges, phase_and_label
+from prime_lsp.daemon.roster import Roster, rests
 from prime_lsp.protocol.base import timestamp
 from prime_lsp.protocol.errors import PrimeError
 from prime_lsp.protocol.public.agents import AgentInfo, Agents, AgentsParams, Totals
@@ -28,35 +27,68 @@ from prime_lsp.workspace.pacing import slices
 
 _MOST_AT_ONCE = 100
 
-logger = logging.getLogger(__name__)
+
+@dataclass
+class _Tree:
+    rows: dict[str, AgentInfo] = field(default_factory=dict)
+    _children: defaultdict[str | None, dict[str, None]] = field(
+        default_factory=lambda: defaultdict(dict)
+    )
+
+    def add(self, info: AgentInfo) -> None:
+        info.phase, info.label = phase_and_label(info)
+        self.rows[info.session_id] = info
+        self._children[info.parent_id][info.session_id] = None
+
+    def remove(self, session_id: str) -> None:
+        del self._children[self.rows.pop(session_id).parent_id][session_id]
+
+    def children(self, parent_id: str) -> list[AgentInfo]:
+        return [self.rows[child] for child in self._children.get(parent_id, ())]
+
+    def sum_up(self, info: AgentInfo) -> None:
+        children = self.children(info.session_id)
+        info.child_count = sum(not child.archived for child in children)
+        info.archived_child_count = len(children) - info.child_count
+        info.tree_usage = Totals.sum([info.usage, *(child.tree_usage for child in children)])
+        _count_below(info, children)
 
 
 class SessionIndex:
     def __init__(self, paths: Paths) -> None:
+        self.on_archived: list[Callable[[str], None]] = []
+        """A session has been archived, or brought back."""
         self._paths = paths
-        self._agents: dict[str, AgentInfo] = {}
-        self._children: defaultdict[str | None, dict[str, None]] = defaultdict(dict)
+        self._trees: dict[str, _Tree] = {}
+        """By root."""
+        self._held: dict[str, _Tree] = {}
+        """The same, by member."""
         self._unreadable: dict[str, str] = {}
         self._scanned_at = 0
-        file = paths.state_dir / "roster-1.sqlite"
-        try:
-            self._open(str(file))
-        except (sqlite3.Error, ValueError) as error:
-            logger.warning("Making %s again: %s", file, error)
-            for suffix in ("", "-wal", "-shm"):
-                file.with_name(file.name + suffix).unlink(missing_ok=True)
-            try:
-                self._open(str(file))
-            except sqlite3.Error:
-                self._open(":memory:")
+        self.roster = Roster(paths.state_dir / "roster-1.sqlite", self._refill)
+        rows = [
+            info for root in self.roster.active_roots() for info in self._hold(root).rows.values()
+        ]
+        # A running agent's worker may have outlived the last daemon, or else is restarted.
+        self._update([info if info.state == "running" else info.unloaded() for info in rows])
 
-    def __iter__(self) -> Iterator[AgentInfo]:
-        return iter(list(self._agents.values()))
+    def active(self) -> list[AgentInfo]:
+        """The members of each tree in which something goes on, waits or is due."""
+        return [info for tree in self._trees.values() for info in tree.rows.values()]
+
+    def is_loaded(self, session_id: str) -> bool:
+        tree = self._held.get(session_id)
+        return tree is not None and tree.rows[session_id].state != "inactive"
+
+    def known(self, session_id: str) -> AgentInfo | None:
+        """It looks for no new logs."""
+        tree = self._held.get(session_id)
+        return tree.rows[session_id] if tree else self.roster.get(session_id)
 
     def get(self, session_id: str) -> AgentInfo:
-        if session_id not in self._agents:
+        if not (info := self.known(session_id)):
             self.scan()
-        if info := self._agents.get(session_id):
+        if info := info or self.known(session_id):
             return info
         unknown = f"There is no session {session_id[:80]}; `prime-lsp list` shows those there are."
         raise PrimeError(self._unreadable.get(session_id, unknown))
@@ -64,28 +96,26 @@ class SessionIndex:
     def find(self, reference: str) -> AgentInfo:
         """By its id, else its name, else the start of its id. An archived namesake gives way."""
         self.scan()
-        if reference in self._agents or not reference:
+        if self.known(reference) or not reference:
             return self.get(reference)
-        named = [info for info in self if info.name == reference]
-        matches = (
-            [info for info in named if not info.archived]
-            or named
-            or [info for info in self if info.session_id.startswith(reference)]
-        )
+        found = self.roster.named(reference)
+        named = [row for row in found if row.name == reference]
+        matches = [row for row in named if not row.archived] or named or found
         if len(matches) > 1:
             ids = ", ".join(match.session_id[:8] for match in matches[:5])
             raise PrimeError(f"{reference} could mean {len(matches)} sessions; give an id: {ids}.")
-        return matches[0] if matches else self.get(reference)
+        return self.get(matches[0].session_id if matches else reference)
 
-    def children(self, parent_id: str | None) -> list[AgentInfo]:
-        """Oldest first. The roots, for None."""
-        return [self._agents[child] for child in self._children[parent_id]]
+    def children(self, parent_id: str) -> list[AgentInfo]:
+        """Oldest first."""
+        tree = self._held.get(parent_id)
+        return tree.children(parent_id) if tree else self.roster.children(parent_id)
 
     def subtree(self, session_id: str) -> list[AgentInfo]:
         """That agent, then its descendants, parents before their children."""
         found = [self.get(session_id)]
         for info in found:
-            found.extend(self.children(info.session_id))
+            found += self._below(info)
         return found
 
     def listing(self, params: AgentsParams) -> Agents:
@@ -93,62 +123,89 @@ class SessionIndex:
             return [a for a in agents if params.archived or not a.archived or a.can_stop]
 
         self.scan()
+        folder = "" if params.cwd is None else f"{Path(params.cwd).resolve()}/".replace("//", "/")
         if params.parent_id is None:
-            recency = attrgetter("last_activity", "session_id")
-            level = sorted(self.children(None), key=recency, reverse=True)
+            page, more = self.roster.roots(params, folder)
         else:
-            level = self.children(self.get(params.parent_id).session_id)
-        if params.cwd is not None:
-            below = f"{Path(params.cwd).resolve()}/".replace("//", "/")
             level = [
                 info
-                for info in level
-                if f"{(params.by_origin and info.origin) or info.cwd}/".startswith(below)
+                for info in listed(self._below(self.get(params.parent_id)))
+                if f"{(params.by_origin and info.origin) or info.cwd}/".startswith(folder)
             ]
-        level = listed(level)
-        limit = params.limit or len(level)
-        page = level[:limit] + [info for info in level[limit:] if info.is_live]
+            limit = params.limit or len(level)
+            page = level[:limit] + [info for info in level[limit:] if info.is_live]
+            more = len(level) - len(page)
         found, pending = [], page[::-1]
         while pending:
             found.append(info := pending.pop())
             if params.descendants and info.session_id != params.parent_id:
-                pending += listed(self.children(info.session_id))[::-1]
-        return Agents(agents=found, more=len(level) - len(page))
+                pending += listed(self._below(info))[::-1]
+        return Agents(agents=found, more=more)
 
     def ancestors(self, info: AgentInfo) -> list[AgentInfo]:
         """From its parent up to the root."""
-        found: list[AgentInfo] = []
-        while info.parent_id in self._agents and len(found) < len(self._agents):
-            info = self._agents[info.parent_id]
-            found.append(info)
-        return found
+        found: dict[str, AgentInfo] = {}
+        while (above := info.parent_id) and above not in found and (parent := self.known(above)):
+            found[above] = info = parent
+        return list(found.values())
 
     def put(self, info: AgentInfo) -> list[AgentInfo]:
         """Returns it, and those of its ancestors whose sums have changed with it."""
-        known = self._agents.get(info.session_id)
+        tree = self._hold(info.root_id)
+        known = tree.rows.get(info.session_id)
         self._remember(info)
+        tree.sum_up(info)
         changed = [info]
         if not known or _summed(known) != _summed(info):
             changed += self.ancestors(info)
-        for member in changed:
-            self._sum_up(member)
-        self._store([info])
+        for member in changed[1:]:
+            tree.sum_up(member)
+        self.roster.put(changed)
+        self._let_go(info.root_id)
+        if info.archived != bool(known and known.archived):
+            for tell in self.on_archived:
+                tell(info.session_id)
         return changed
 
     def scan(self) -> None:
         """Index the logs that other programs have added or removed."""
-        self._add(self._oldest_first(self._new_logs()))
+        self._update(self._oldest_first(self._new_logs()))
 
     async def scan_in_turns(self) -> None:
         """The same, with other tasks running meanwhile if there are many."""
         if len(new := self._new_logs()) > _MOST_AT_ONCE:
             self._scanned_at = 0  # Whoever asks meanwhile must not miss them.
             for some in slices(await run_sync(self._oldest_first, new)):
-                self._add([info for info in some if info.session_id not in self._agents])
+                self._update([info for info in some if not self.known(info.session_id)])
                 await anyio.sleep(0.001)  # A request takes several rounds of the loop.
             self._scanned_at = 0  # Some may have gone since they were read.
         else:
-            self._add(self._oldest_first(new))
+            self._update(self._oldest_first(new))
+
+    def erase(self) -> None:
+        """Drop the rows of logs that are gone, and leave no trace of them in the file."""
+        self._scanned_at = 0
+        self.scan()
+        self.roster.compact()
+
+    def catch_up(self) -> list[AgentInfo]:
+        """Index the turns that began while no daemon ran, or just before a crash.
+
+        Returns the rows that have changed.
+        """
+        self.scan()
+        changed = []
+        for session_id in os.listdir(self._paths.open_turns):
+            if (info := self.known(session_id)) and info.state != "running":
+                changed += self.put(info.model_copy(update={"state": "running"}))
+        return changed
+
+    async def close(self) -> None:
+        self.roster.flush()
+
+    def _below(self, info: AgentInfo) -> list[AgentInfo]:
+        has_any = info.child_count or info.archived_child_count
+        return self.children(info.session_id) if has_any else []
 
     def _oldest_first(self, logs: Iterable[str]) -> list[AgentInfo]:
         return sorted(
@@ -164,61 +221,55 @@ class SessionIndex:
         self._unreadable.clear()
         names = os.listdir(self._paths.sessions)
         present = {name.removesuffix(".jsonl") for name in names if name.endswith(".jsonl")}
-        for session_id in self._agents.keys() - present:
-            gone = self._agents.pop(session_id)
-            del self._children[gone.parent_id][session_id]
-            for member in self.ancestors(gone):
-                self._sum_up(member)
-            with suppress(sqlite3.Error):
-                self._database.execute("DELETE FROM agents WHERE id = ?", [session_id])
-        return present - self._agents.keys()
+        indexed = set(self.roster.ids())
+        if gone := list(filter(None, map(self.known, indexed - present))):
+            self._forget(gone)
+        return present - indexed
 
-    def _add(self, found: list[AgentInfo]) -> None:
-        for info in found:
+    def _forget(self, gone: list[AgentInfo]) -> None:
+        trees = {info.root_id: self._hold(info.root_id) for info in gone}
+        for info in gone:
+            self._held.pop(info.session_id).remove(info.session_id)
+        self.roster.remove(info.session_id for info in gone)
+        self._update(list(filter(None, (self.known(info.parent_id or "") for info in gone))))
+        for root_id in trees:
+            self._let_go(root_id)
+
+    def _update(self, rows: list[AgentInfo]) -> None:
+        """Store many rows, and sum up each of them and of their ancestors once."""
+        for info in rows:
             self._remember(info)
-        for info in found:
-            for member in [info] * bool(self._children.get(info.session_id)) + self.ancestors(info):
-                self._sum_up(member)
-        if found:
-            self._store(found)
+        lines = [[info, *self.ancestors(info)] for info in rows]
+        depths = {a.session_id: len(line) - n for line in lines for n, a in enumerate(line)}
+        changed = {a.session_id: a for a in (*rows, *(a for line in lines for a in line))}
+        for session_id in sorted(changed, key=depths.__getitem__, reverse=True):
+            self._hold(changed[session_id].root_id).sum_up(changed[session_id])
+        if changed:
+            self.roster.put(list(changed.values()))
+        for root_id in {info.root_id for info in changed.values()}:
+            self._let_go(root_id)
 
-    def erase(self) -> None:
-        """Drop the rows of logs that are gone, and leave no trace of them in the file."""
+    def _hold(self, root_id: str) -> _Tree:
+        if root_id not in self._trees:
+            rows = self.roster.tree(root_id)
+            self._trees[root_id] = _Tree()
+            for info in rows:
+                self._remember(info)
+        return self._trees[root_id]
+
+    def _remember(self, info: AgentInfo) -> None:
+        self._held[info.session_id] = tree = self._hold(info.root_id)
+        tree.add(info)
+
+    def _let_go(self, root_id: str) -> None:
+        if (tree := self._trees.get(root_id)) and all(map(rests, tree.rows.values())):
+            for session_id in self._trees.pop(root_id).rows:
+                self._held.pop(session_id, None)
+
+    def _refill(self) -> None:
+        self.roster.put(self.active())
         self._scanned_at = 0
         self.scan()
-        try:
-            self._database.executescript("VACUUM; PRAGMA wal_checkpoint(TRUNCATE)")
-        except sqlite3.Error as error:
-            logger.warning("The session index was not compacted: %s", error)
-
-    def catch_up(self) -> list[AgentInfo]:
-        """Index the turns that began while no daemon ran, or just before a crash.
-
-        Returns the rows that have changed.
-        """
-        self.scan()
-        changed = []
-        for session_id in os.listdir(self._paths.open_turns):
-            if (info := self._agents.get(session_id)) and info.state != "running":
-                changed += self.put(info.model_copy(update={"state": "running"}))
-        return changed
-
-    def _open(self, file: str) -> None:
-        self._database = sqlite3.connect(file)
-        self._database.executescript(
-            "PRAGMA journal_mode = WAL; PRAGMA synchronous = OFF;"
-            "CREATE TABLE IF NOT EXISTS agents (id TEXT PRIMARY KEY, info TEXT)"
-        )
-        for (row,) in self._database.execute("SELECT info FROM agents ORDER BY rowid"):
-            info = AgentInfo.model_validate_json(row)
-            # A running agent's worker may have outlived the last daemon, or else is restarted.
-            self._remember(info if info.state == "running" else info.unloaded())
-        parents_first = self.children(None)
-        for info in parents_first:
-            parents_first += self.children(info.session_id)
-        for info in reversed(parents_first):
-            if self._children[info.session_id]:
-                self._sum_up(info)
 
     def _read(self, session_id: str) -> AgentInfo | None:
         path = self._paths.log(session_id)
@@ -241,36 +292,12 @@ class SessionIndex:
             last_activity=timestamp(modified),
         )
 
-    def _remember(self, info: AgentInfo) -> None:
-        info.phase, info.label = phase_and_label(info)
-        _count_below(info, [])
-        self._agents[info.session_id] = info
-        self._children[info.parent_id][info.session_id] = None
-
-    def _sum_up(self, info: AgentInfo) -> None:
-        children = self.children(info.session_id)
-        info.child_count = sum(not child.archived for child in children)
-        info.archived_child_count = len(children) - info.child_count
-        info.tree_usage = Totals.sum([info.usage, *(child.tree_usage for child in children)])
-        _count_below(info, children)
-
-    def _store(self, agents: list[AgentInfo]) -> None:
-        try:
-            with self._database:
-                self._database.executemany(
-                    "INSERT INTO agents VALUES (?1, ?2) ON CONFLICT DO UPDATE SET info = ?2",
-                    [(info.session_id, json.dumps(info.wire())) for info in agents],
-                )
-        except sqlite3.Error as error:
-            logger.warning("The session index was not saved: %s", error)
-
 
 def _count_below(info: AgentInfo, children: list[AgentInfo]) -> None:
     info.needs_user = info.is_asking + sum(c.needs_user for c in children)
     info.running_below = sum((c.state == "running") + c.running_below for c in children)
     info.can_stop = _has_work(info) or any(c.can_stop for c in children)
     info.badges = badges(info)
-    info.model_fields_set.clear()  # It is half of a row's memory, and every session has a row.
 
 
 def _has_work(info: AgentInfo) -> bool:

@@ -3,7 +3,6 @@
 Nothing here awaits between taking a snapshot and sending it, so it has its place among the events.
 """
 
-from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -49,7 +48,7 @@ class Subscriptions:
         self._tasks = tasks
         self.on_agent: list[Callable[[AgentInfo], None]] = []
         self._listeners: dict[Caller, _Listener] = {}
-        self._seq: Counter[str] = Counter()
+        self._seq = 0
         self._live: dict[str, dict[str, Entry]] = {}
         """Entries that are not in the log, because they are still under way."""
 
@@ -98,7 +97,7 @@ class Subscriptions:
             children=[agent for agent in below if agent.parent_id == session_id],
             deeper=[agent for agent in below if agent.parent_id != session_id],
             has_more=has_more or len(entries) > params.limit,
-            seq=self._seq[session_id],
+            seq=self._seq,
         )
 
     def resubscribe(self, caller: Caller, subscribed: Subscribed) -> None:
@@ -155,8 +154,8 @@ class Subscriptions:
             self._send(AgentEvent(session_id=info.session_id, agent=info))
 
     def _send(self, event: Event) -> None:
-        self._seq[event.session_id] += 1
-        event.seq = self._seq[event.session_id]
+        self._seq += 1
+        event.seq = self._seq
         hearers = [item for item in self._listeners.items() if self._hears(item[1], event)]
         wire = event.wire() if hearers else {}
         for caller, listener in hearers:
@@ -193,11 +192,11 @@ class Subscriptions:
         """The lists come first, since they replace every row that the client has."""
         subscribed = listener.subscribed
         for session_id in [*([""] if subscribed.lists else []), *subscribed.sessions]:
-            self._seq[session_id] += 1
+            self._seq += 1
             self._reset(caller, listener, session_id)
 
     def _reset(self, caller: Caller, listener: _Listener, session_id: str) -> None:
-        reset = ResetEvent(session_id=session_id, seq=self._seq[session_id])
+        reset = ResetEvent(session_id=session_id, seq=self._seq)
         try:
             if session_id:
                 limit = listener.subscribed.sessions[session_id]

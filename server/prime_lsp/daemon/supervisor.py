@@ -5,10 +5,9 @@ import logging
 import os
 import signal
 import time
-from collections import Counter, defaultdict
+from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass, field
-from weakref import WeakValueDictionary
 
 import anyio
 from anyio.abc import TaskGroup
@@ -36,6 +35,7 @@ from prime_lsp.settings.errors import SettingsError
 from prime_lsp.settings.loading import load_config
 from prime_lsp.settings.paths import Paths
 from prime_lsp.worker.fork_server import WorkerForkServer
+from prime_lsp.workspace.locks import Locks
 
 MAX_RESTARTS = 5
 """Of one tree's worker, within `RESTART_WINDOW_SECONDS` and with no prompt in between."""
@@ -71,9 +71,9 @@ class Supervisor:
         self._tasks = tasks
         self._workers: dict[str, _Worker] = {}
         self._arrivals: dict[str, anyio.Event] = {}
-        self._starting: WeakValueDictionary[str, anyio.Lock] = WeakValueDictionary()
+        self._starting = Locks()
         self._calls: Counter[str] = Counter()
-        self._crashes: defaultdict[str, list[float]] = defaultdict(list)
+        self._crashes: dict[str, list[float]] = {}
         self._closing = False
         self.barred: set[str] = set()
         """The sessions that are being deleted, which no worker may load."""
@@ -102,14 +102,14 @@ class Supervisor:
                 await worker.gone.wait()
                 raise
         finally:
-            self._calls[root_id] -= 1
+            self._calls -= Counter([root_id])  # Unlike a count of 0, this leaves no entry.
 
     async def evict(self, root_id: str, session_id: str) -> None:
         """Return once no worker has that agent or its descendants, which must be `barred`."""
         if not self._paths.log(root_id).exists():
             return
         # One that has just been forked reports first.
-        async with self._starting.setdefault(root_id, anyio.Lock()):
+        async with self._starting[root_id]:
             has_worker = root_id in self._workers or not self._is_unclaimed(root_id)
         if has_worker and session_id != root_id:
             with suppress(Disconnected):
@@ -131,7 +131,7 @@ class Supervisor:
     def resume_interrupted(self) -> None:
         """Go on with the turns that were running when the last daemon ended."""
         self._subscriptions.catch_up()
-        for root_id in {info.root_id for info in self._index if info.state == "running"}:
+        for root_id in {info.root_id for info in self._index.active() if info.state == "running"}:
             self._tasks.start_soon(self._restart, root_id)
 
     def register(self, caller: Caller, root_id: str, welcome: Welcome, is_outdated: bool) -> None:
@@ -141,7 +141,7 @@ class Supervisor:
         self._subscriptions.catch_up()
         root, *below = self._index.subtree(root_id)
         welcome.members = [root, *(info for info in below if info.session_id not in self.barred)]
-        if len(self._crashes[root_id]) > MAX_RESTARTS:
+        if len(self._crashes.get(root_id, ())) > MAX_RESTARTS:
             welcome.give_up = (
                 f"This session's worker died {MAX_RESTARTS + 1} times, so its turn was ended; "
                 f"see {self._paths.daemon_log}, and send a prompt to go on."
@@ -166,13 +166,13 @@ class Supervisor:
             return
         if not worker.dismissed:
             logger.warning("The worker of %s died (pid %d)", root_id, caller.pid)
-            for info in self._index:
+            for info in self._index.active():
                 if info.root_id == root_id and info.tasks:
                     self._tasks.start_soon(self._close_side_work, info.session_id)
         if self._settle(root_id, keep_running=True):
             recent = time.monotonic() - RESTART_WINDOW_SECONDS
-            crashes = [*(at for at in self._crashes[root_id] if at > recent), time.monotonic()]
-            self._crashes[root_id] = crashes
+            crashes = [at for at in self._crashes.get(root_id, ()) if at > recent]
+            self._crashes[root_id] = crashes = [*crashes, time.monotonic()]
             if len(crashes) > MAX_RESTARTS + 1:
                 self._settle(root_id, keep_running=False)
             else:
@@ -190,11 +190,11 @@ class Supervisor:
             _kill(worker)
         if leaving.resume:
             return
-        for root_id in {info.root_id for info in self._index if info.state == "running"}:
+        for root_id in {info.root_id for info in self._index.active() if info.state == "running"}:
             self._settle(root_id, keep_running=False)
 
     async def _worker(self, root_id: str) -> _Worker:
-        async with self._starting.setdefault(root_id, anyio.Lock()):
+        async with self._starting[root_id]:
             with anyio.move_on_after(_START_SECONDS):
                 spawned_at = -float("inf")
                 while not self._closing:
@@ -243,7 +243,7 @@ class Supervisor:
     def _settle(self, root_id: str, keep_running: bool) -> bool:
         """Show the tree as having no worker. True if any of it was running."""
         self._subscriptions.catch_up()
-        members = [info for info in self._index if info.root_id == root_id]
+        members = [info for info in self._index.active() if info.root_id == root_id]
         was_running = any(info.state == "running" for info in members)
         for info in members:
             if info.state == "running" or info.tasks:

@@ -54,13 +54,15 @@ class AgentsService:
         """The rest of this tree, then the other trees of the caller's folders, then round again."""
         here = self._index.get(params.session_id) if params.session_id else None
         folders = caller.folders or [caller.cwd]
-        roots = [
-            root
-            for root in self._index.children(None)
-            if (here and root.session_id == here.root_id)
-            or (root.needs_user and any(map(Path(root.cwd).is_relative_to, folders)))
+        asking = [
+            root.session_id
+            for root in self._index.active()
+            if root.parent_id is None
+            and root.needs_user
+            and any(map(Path(root.cwd).is_relative_to, folders))
         ]
-        rows = [info for root in roots for info in self._index.subtree(root.session_id)]
+        roots = self._index.roster.in_order([*asking, *([here.root_id] if here else [])])
+        rows = [info for root_id in roots for info in self._index.subtree(root_id)]
         start = rows.index(here) + 1 if here in rows else 0
         if found := next((info for info in rows[start:] + rows[:start] if info.is_asking), None):
             return ChatResult(session_id=found.session_id)

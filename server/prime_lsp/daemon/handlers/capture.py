@@ -78,7 +78,6 @@ class CaptureService:
         self.ledgers = Ledgers(logs)
         self._settings = ChangesSettings()
         self._unannounced: dict[str, set[str | None]] = {}
-        self._archived = {info.session_id for info in self._index if info.archived}
         self._is_awaiting_room = False
         self.workspaces = Workspaces(self._paths, self.settings, self._tasks)
         self.capture = Capture(self.workspaces, files, logs, journal, self._root_of, self.announce)
@@ -124,7 +123,7 @@ class CaptureService:
         self._reads.follow_step(session_id, delta)
 
     def start(self) -> None:
-        running = [info.session_id for info in self._index if info.state == "running"]
+        running = [info.session_id for info in self._index.active() if info.state == "running"]
         self._tasks.start_soon(_guarded, self.capture.resume(running))
 
     async def close(self) -> None:
@@ -173,9 +172,6 @@ class CaptureService:
 
     def agent_changed(self, info: AgentInfo) -> None:
         """A dead worker's cell is ended by its successor, or here if the turn is given up."""
-        if info.archived != (info.session_id in self._archived):
-            self._archived ^= {info.session_id}
-            self.announce(info.session_id)  # The workspace's list leaves out archived sessions.
         if info.state != "running" and self.capture.is_in_cell(info.session_id):
             self._tasks.start_soon(_guarded, self.capture.end(info.session_id))
             self._reads.cell_ended(info.session_id)
@@ -192,7 +188,7 @@ class CaptureService:
 
     async def record_published(self) -> None:
         """Return once the records on disk name every version that was stored before the call."""
-        for info in self._index:
+        for info in self._index.active():
             if info.state != "inactive" or info.has_jobs:
                 with suppress(PrimeError):
                     await self.supervised.take(info.session_id)
@@ -276,7 +272,7 @@ class CaptureService:
         self._flush()
         unannounced, self._unannounced = self._unannounced, {}
         files: dict[str, set[str | None]] = {}
-        for info in (info for info in self._index if info.session_id in unannounced):
+        for info in filter(None, map(self._index.known, unannounced)):
             for member in (info, *self._index.ancestors(info)):
                 files.setdefault(member.session_id, set()).update(unannounced[info.session_id])
         for session_id, uris in files.items():

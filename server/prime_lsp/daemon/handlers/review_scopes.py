@@ -4,20 +4,21 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
-from weakref import WeakValueDictionary
+from weakref import WeakKeyDictionary, WeakSet
 
 import anyio
 
 from prime_lsp.daemon.caller import Caller
 from prime_lsp.daemon.handlers.capture import CaptureService
+from prime_lsp.daemon.roster import Brief
 from prime_lsp.daemon.session_index import SessionIndex
 from prime_lsp.protocol.base import timestamp
 from prime_lsp.protocol.errors import PrimeError
-from prime_lsp.protocol.public.agents import AgentInfo
 from prime_lsp.protocol.public.changes import OriginalParams, PendingParams, ReviewParams
 from prime_lsp.workspace.history.change_log import Line
 from prime_lsp.workspace.history.ledger import Ledger
 from prime_lsp.workspace.ignore import holds_home
+from prime_lsp.workspace.locks import Locks
 from prime_lsp.workspace.review.outside import Outside
 from prime_lsp.workspace.review.plans import Scope
 
@@ -29,13 +30,13 @@ class ReviewScopes:
         captures: CaptureService,
         recover: Callable[[Ledger], Awaitable[None]],
     ) -> None:
-        """`recover` finishes a review that a crash interrupted. It gets each tree once."""
+        """`recover` finishes a review that a crash interrupted. It gets each ledger once."""
         self._index = index
         self._captures = captures
         self._recover = recover
-        self._locks: WeakValueDictionary[str, anyio.Lock] = WeakValueDictionary()
-        self._recovered: set[str] = set()
-        self._resting: set[str] = set()
+        self._locks = Locks()
+        self._recovered: WeakSet[Ledger] = WeakSet()
+        self._resting: WeakKeyDictionary[Ledger, set[str]] = WeakKeyDictionary()
         """The sessions whose spool was last found empty while they had no kernel."""
         store, logs = captures.workspaces.store, captures.logs
         self.outside = Outside(
@@ -44,20 +45,20 @@ class ReviewScopes:
 
     def lock(self, scope: Scope) -> anyio.Lock:
         """To be held while records are added."""
-        return self._locks.setdefault(scope.ledger.root_id, anyio.Lock(fast_acquire=True))
+        return self._locks[scope.ledger.root_id]
 
     async def of(self, session_id: str, uri: str | None) -> Scope:
         """With `uri`, only that file or folder will be looked at."""
         root_id = self._index.get(session_id).root_id
-        members = [info.session_id for info in self._index.subtree(root_id)]
+        members = self._index.roster.members(root_id)
         tree = Scope(await self._captures.ledgers.of(root_id, members), root_id, set(members))
         await self._catch_up(tree)
         lock = self.lock(tree)
-        if root_id not in self._recovered or not lock.locked():
+        if tree.ledger not in self._recovered or not lock.locked():
             async with lock:
-                if root_id not in self._recovered:
+                if tree.ledger not in self._recovered:
                     await self._recover(tree.ledger)
-                    self._recovered.add(root_id)
+                    self._recovered.add(tree.ledger)
                 for step, netted in tree.ledger.refilled():
                     self._captures.logs.add(step.cell.session_id, Line(netted=netted))
                 if await self.outside.follow(tree, uri):
@@ -80,24 +81,28 @@ class ReviewScopes:
         folders = folders or self._captures.folders_of(caller)
         days = timedelta(days=self._captures.settings().keep_days)
         since, scopes = timestamp(datetime.now(UTC) - days), []
-        for info in sorted(self._index.children(None), key=lambda a: a.last_activity, reverse=True):
+        recent = self._index.roster.recent_roots(since)
+        for info in recent:
             if info.session_id == own:
                 scopes.append(await self.of(own, params.uri))
-            elif info.last_activity > since and not info.archived and _works_in(info, folders):
+            elif not info.archived and _works_in(info, folders):
                 with suppress(PrimeError):  # Its own chat says what is wrong with its records.
                     scopes.append(await self.of(info.session_id, params.uri))
+        if own and all(info.session_id != own for info in recent):
+            scopes.append(await self.of(own, params.uri))
         return scopes
 
     async def _catch_up(self, scope: Scope) -> bool:
+        resting = self._resting.setdefault(scope.ledger, set())
         for session_id in scope.sessions:
-            is_inactive = self._index.get(session_id).state == "inactive"
-            if not (is_inactive and session_id in self._resting):
+            is_loaded = self._index.is_loaded(session_id)
+            if is_loaded or session_id not in resting:
                 await self._captures.supervised.take(session_id)
-                (self._resting.add if is_inactive else self._resting.discard)(session_id)
+                (resting.discard if is_loaded else resting.add)(session_id)
         return not any(map(self._captures.capture.is_watched, scope.sessions))
 
 
-def _works_in(info: AgentInfo, folders: list[Path]) -> bool:
+def _works_in(info: Brief, folders: list[Path]) -> bool:
     """A folder that holds the home directory is no project, so it takes in no other."""
     cwd = Path(info.cwd)
     return any(

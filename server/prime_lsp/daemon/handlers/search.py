@@ -12,6 +12,7 @@ from anyio.abc import TaskGroup
 from anyio.to_thread import run_sync
 
 from prime_lsp.daemon.caller import Caller
+from prime_lsp.daemon.roster import Brief
 from prime_lsp.daemon.session_index import SessionIndex
 from prime_lsp.protocol.errors import PrimeError
 from prime_lsp.protocol.public.agents import AgentInfo
@@ -54,7 +55,7 @@ class SearchService:
         if wanted := terms(params.text):
             return await self._matching(wanted, inside, params.limit)
         self._index.scan()
-        roots = [info for info in self._index.children(None) if not info.archived]
+        roots = [info for info in self._index.roster.recent_roots("") if not info.archived]
         roots.sort(key=lambda a: (f"{a.cwd}/".startswith(inside), a.last_activity), reverse=True)
         hits = [_hit(info, info) for info in roots[: params.limit]]
         return SearchHits(hits=hits, total=len(roots))
@@ -91,9 +92,9 @@ class SearchService:
                 pass
             matches = await run_sync(self._text.search, wanted)
             self._index.scan()
-            known = {info.session_id: info for info in self._index}
+            known = {info.session_id: info for info in self._index.roster.briefs()}
 
-            def rank(info: AgentInfo) -> tuple[object, ...]:
+            def rank(info: Brief) -> tuple[object, ...]:
                 return (
                     f"{known.get(info.root_id, info).cwd}/".startswith(inside),
                     _has_all(folded(info.name), wanted),
@@ -104,7 +105,7 @@ class SearchService:
 
             attempt_at = cache(lambda cwd: self._paths.attempt_at(Path(cwd)))
 
-            def is_the_users(info: AgentInfo) -> bool:
+            def is_the_users(info: Brief) -> bool:
                 """Replays and attempts repeat one prompt many times."""
                 return not attempt_at(known.get(info.root_id, info).cwd)
 
@@ -134,6 +135,8 @@ class SearchService:
             while not is_current:
                 async with self._lock:
                     is_current = await run_sync(at_leisure, self._text.catch_up, self._is_unwanted)
+            async with self._lock:
+                await run_sync(self._text.close)
         except PrimeError as error:
             logger.warning("Sessions were not indexed: %s", error)
         except Exception:
@@ -144,7 +147,7 @@ def _has_all(name: str, wanted: list[Term]) -> bool:
     return wanted[0].tokens[0] in name and all(term.find(name) is not None for term in wanted)
 
 
-def _hit(info: AgentInfo, root: AgentInfo) -> SearchHit:
+def _hit(info: Brief, root: Brief) -> SearchHit:
     return SearchHit(
         session_id=info.session_id,
         name=info.name,

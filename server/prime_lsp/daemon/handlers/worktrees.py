@@ -190,7 +190,7 @@ class WorktreeService:
             if not (owners := self._owners()):
                 return
             index = self._index
-            known = {info.session_id: info for info in index}
+            known = {info.session_id: info for info in filter(None, map(index.known, owners))}
             # Children first: an unmerged worktree needs the one that it merges into.
             owners.sort(key=lambda o: -len(index.ancestors(known[o])) if o in known else 0)
             for owner in owners:

@@ -133,7 +133,7 @@ class Deletions:
         for session_id in doomed.sessions:  # A listing of changes meanwhile makes an empty one.
             self._paths.change_log(session_id).unlink(missing_ok=True)
         self._subscriptions.remove(doomed.sessions[::-1])
-        for above in (info for info in self._index if info.session_id == doomed.parent_id):
+        if doomed.parent_id and (above := self._index.known(doomed.parent_id)):
             for info in (above, *self._index.ancestors(above)):
                 self._subscriptions.publish(AgentEvent(session_id=info.session_id, agent=info))
         left = doomed.root_id if doomed.parent_id else ""

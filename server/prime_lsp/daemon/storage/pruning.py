@@ -1,4 +1,4 @@
-"""Removing the scratch data of sessions that have long been unused."""
+"""Removing the scratch data and the variables of sessions that have long been unused."""
 
 import fcntl
 import logging
@@ -12,6 +12,7 @@ import anyio
 from anyio.abc import TaskGroup
 from anyio.to_thread import run_sync
 
+from prime_lsp.daemon.environments import SessionEnvironments
 from prime_lsp.daemon.session_index import SessionIndex
 from prime_lsp.daemon.storage.files import cell_output, remove
 from prime_lsp.features.pruned import pruned_mark
@@ -31,6 +32,7 @@ logger = logging.getLogger(__name__)
 class Pruner:
     _paths: Paths
     _index: SessionIndex
+    _environments: SessionEnvironments
     _tasks: TaskGroup
 
     def start(self) -> None:
@@ -55,8 +57,10 @@ class Pruner:
         if not days or since.stat().st_mtime > expiry:
             return
         self._index.scan()
-        trees = (self._index.subtree(root.session_id) for root in self._index.children(None))
-        resting = [[info.session_id for info in tree] for tree in trees if all(map(_rests, tree))]
+        self._environments.forget_unused(expiry)
+        busy = {info.root_id for info in self._index.active() if not _rests(info)}
+        trees = self._index.roster.trees()
+        resting = [members for root_id, members in trees.items() if root_id not in busy]
         await run_sync(self._prune_trees, resting, expiry, abandon_on_cancel=True)
 
     def _prune_trees(self, trees: list[list[str]], expiry: float) -> None:

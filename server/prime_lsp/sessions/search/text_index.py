@@ -123,6 +123,12 @@ class TextIndex:
             self._discard()
             fresh.unlink(missing_ok=True)
 
+    def close(self) -> None:
+        """Free what it holds for each log, until it is next used."""
+        if self._connection:
+            self._connection.close()
+        self._connection, self._logs = None, {}
+
     @property
     def _database(self) -> sqlite3.Connection:
         if self._connection and not self._file.exists():
@@ -155,9 +161,7 @@ class TextIndex:
             raise PrimeError(f"{self._file} cannot be written ({error}); fix that.") from None
 
     def _discard(self) -> None:
-        if self._connection:
-            self._connection.close()
-        self._connection, self._logs = None, {}
+        self.close()
         for suffix in ("-wal", "-shm", ""):
             with suppress(OSError):
                 os.unlink(f"{self._file}{suffix}")

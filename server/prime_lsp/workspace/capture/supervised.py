@@ -12,7 +12,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
-from weakref import WeakValueDictionary
+from weakref import WeakSet
 
 import anyio
 from anyio.to_thread import run_sync
@@ -29,9 +29,10 @@ from prime_lsp.workspace.capture.workspaces import MEGABYTE
 from prime_lsp.workspace.disk import read_exactly
 from prime_lsp.workspace.editing.files import Author, Files
 from prime_lsp.workspace.git import commits, moved_from
-from prime_lsp.workspace.history.change_log import ChangeLogs
+from prime_lsp.workspace.history.change_log import ChangeLog, ChangeLogs
 from prime_lsp.workspace.history.store import Store
 from prime_lsp.workspace.ignore import Rules
+from prime_lsp.workspace.locks import Locks
 
 _RULES_SECONDS = 60
 _SHARED = "another program wrote it at the same time"
@@ -72,15 +73,15 @@ class Supervised:
         self._capture = capture
         self._root_of = root_of
         self._settings = settings
-        self._locks: WeakValueDictionary[str, anyio.Lock] = WeakValueDictionary()
+        self._locks = Locks()
         self._taken: dict[Path, _Batch] = {}
         """Those that are recorded, and stay in the spool until the records are on disk."""
-        self._checked: set[str] = set()
+        self._checked: WeakSet[ChangeLog] = WeakSet()
         self._rules: dict[Path, tuple[float, Rules]] = {}
 
     async def take(self, session_id: str) -> None:
         """Record all that the session's supervisors have published."""
-        lock = self._locks.setdefault(session_id, anyio.Lock(fast_acquire=True))
+        lock = self._locks[session_id]
         if not (lock.locked() or any(self._waiting(session_id))):
             return
         with anyio.CancelScope(shield=True):
@@ -99,7 +100,7 @@ class Supervised:
                     if self._capture.flush():
                         done, self._taken = list(self._taken.values()), {}
                         await run_sync(_remove, done)
-                self._checked.add(session_id)
+                self._checked.add(self._logs[session_id])
                 await self._update_editors(session_id, opened)
 
     def _waiting(self, session_id: str) -> Iterator[Path]:
@@ -115,7 +116,7 @@ class Supervised:
     def _record(self, session_id: str, batch: _Batch) -> None:
         log = self._logs[session_id]
         # The last daemon may have died before it removed the batch.
-        if session_id not in self._checked and any(log.has(d.id) for _, d in batch.deltas):
+        if log not in self._checked and any(log.has(d.id) for _, d in batch.deltas):
             return
         self._capture.note_commits(session_id, batch.commits)
         draft = None

@@ -9,7 +9,6 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from weakref import WeakValueDictionary
 
 import anyio
 
@@ -32,6 +31,7 @@ from prime_lsp.workspace.editing.asked import AskedEditors
 from prime_lsp.workspace.editing.buffers import Buffer, Buffers
 from prime_lsp.workspace.editing.disk import check_writable, keep_backup, read_disk, write_disk
 from prime_lsp.workspace.editing.view import View, plain_of, saved_form
+from prime_lsp.workspace.locks import Locks
 
 Rewrite = Callable[[bytes | None], bytes | None]
 
@@ -72,7 +72,7 @@ class Files:
         self.on_saved: list[Callable[[Path, bytes], None]] = []
         self.on_typed: list[Callable[[Path], None]] = []
         self._backups = backups
-        self._locks: WeakValueDictionary[Path, anyio.Lock] = WeakValueDictionary()
+        self._locks = Locks()
         self._own_saves: dict[Path, list[int]] = {}
         """Hashes of the saves that were asked for and are yet to be reported, oldest first."""
 
@@ -144,7 +144,7 @@ class Files:
             listener(path)
 
     def _lock(self, path: Path) -> anyio.Lock:
-        return self._locks.setdefault(path, anyio.Lock(fast_acquire=True))
+        return self._locks[path]
 
     @asynccontextmanager
     async def _writing(self, path: Path) -> AsyncIterator[None]:

@@ -8,6 +8,7 @@ from datetime import datetime
 from functools import partial
 from itertools import islice
 from pathlib import Path
+from weakref import WeakKeyDictionary
 
 import anyio
 from anyio.to_thread import run_sync
@@ -18,7 +19,7 @@ from prime_lsp.supervision.file_status import lstat
 from prime_lsp.workspace import git
 from prime_lsp.workspace.history.change_log import ChangeLogs, Line
 from prime_lsp.workspace.history.forms import lines_of
-from prime_lsp.workspace.history.ledger import Chain
+from prime_lsp.workspace.history.ledger import Chain, Ledger
 from prime_lsp.workspace.history.steps import Step
 from prime_lsp.workspace.history.store import Store
 from prime_lsp.workspace.pacing import paced
@@ -50,7 +51,7 @@ class Outside:
         self._logs = logs
         self._listed = listed
         self._catch_up = catch_up
-        self._reflogs: dict[tuple[str, str], int] = {}
+        self._reflogs: WeakKeyDictionary[Ledger, dict[Path, int]] = WeakKeyDictionary()
         """By tree and workspace, how much has been read."""
         self._seen: dict[str, tuple[int, int] | None] = {}
         """By URI, a pending file's inode and time. None once it has been looked for."""
@@ -67,8 +68,11 @@ class Outside:
         return is_changed
 
     async def _follow_commits(self, scope: Scope, root: Path) -> bool:
-        reflog, key = git.git_dir(root) / "logs/HEAD", (scope.ledger.root_id, str(root))
-        found, offset = lstat(reflog), self._reflogs.get(key, 0)
+        reflog, offsets = (
+            git.git_dir(root) / "logs/HEAD",
+            self._reflogs.setdefault(scope.ledger, {}),
+        )
+        found, offset = lstat(reflog), offsets.get(root, 0)
         if found is None:
             return False
         self._listed.add(reflog, scope.session_id, is_reviewed=False)
@@ -78,7 +82,7 @@ class Outside:
             await anyio.sleep(wait)
         if not await self._catch_up(scope):
             return False
-        self._reflogs[key] = found.st_size
+        offsets[root] = found.st_size
         is_changed = False
         for commit, moment in git.commits(str(reflog), offset if offset < found.st_size else 0):
             pending = await self._lister.unsettled(scope, None)
