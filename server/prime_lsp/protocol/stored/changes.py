@@ -26,7 +26,7 @@ def file_of(uri: str) -> Path:
     return path
 
 
-# These two are no models, which take five times the memory: a build makes one for each file.
+# These three are no models, which take five times the memory: there is one for each file or cell.
 @with_config(Model.model_config)
 @dataclass(slots=True, kw_only=True)
 class Version:
@@ -92,19 +92,21 @@ class Delta:
         return "modified" if self.after else "deleted"
 
 
-class Changed(Model):
+@with_config(Model.model_config)
+@dataclass(slots=True, kw_only=True)
+class Changed:
     """What one cell did to files."""
 
-    id: str = Field(default_factory=new_entry_id)
+    id: str = field(default_factory=new_entry_id)
     entry_id: str
-    timestamp: str = Field(default_factory=timestamp)
+    timestamp: str = field(default_factory=timestamp)
     root: str
     """The workspace."""
     head: str | None = None
     """Where git's HEAD was before the cell moved it by other means than a commit."""
-    folders: dict[str, int] = Field(default_factory=dict)
+    folders: dict[str, int] = field(default_factory=dict)
     """By URI, the modes of the folders that it removed."""
-    deltas: list[Delta] = Field(default_factory=list)
+    deltas: tuple[Delta, ...] = ()
 
 
 class Marked(Model):

@@ -117,9 +117,9 @@ class Draft:
     def take_news(self) -> tuple[Changed, list[str]]:
         """The change with only the deltas that are new or altered, and the ids of those gone."""
         news, self._news = self._news, {}
-        deltas = [delta for delta in news.values() if delta]
+        deltas = tuple(filter(None, news.values()))
         dropped = [delta_id for delta_id, delta in news.items() if delta is None]
-        return self._change.model_copy(update={"deltas": deltas}), dropped
+        return replace(self._change, deltas=deltas), dropped
 
     def finish(self) -> "Draft":
         if len(self._latest) > 1:

@@ -5,6 +5,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 
 from anyio.to_thread import run_sync
 from pydantic import Field
@@ -88,7 +89,7 @@ class ChangeLog:
         if not (change.deltas or gone or is_altered):
             return []
         folders = dict(change.folders.items() - (held.folders.items() if held else ()))
-        lines = _in_lines(change.model_copy(update={"folders": folders}), change.deltas, gone)
+        lines = _in_lines(replace(change, folders=folders), change.deltas, gone)
         for line in lines:
             self.add(line)
         return lines
@@ -126,7 +127,7 @@ class ChangeLog:
             self.others.append(line)
             return
         folders = self.changes.pop(change.id, change).folders | change.folders
-        self.changes[change.id] = change.model_copy(update={"deltas": [], "folders": folders})
+        self.changes[change.id] = replace(change, deltas=(), folders=folders)
         deltas = self._deltas.setdefault(change.id, {})
         deltas.update((delta.id, delta) for delta in change.deltas)
         for delta_id in line.dropped:
@@ -214,8 +215,8 @@ def _in_lines(change: Changed, deltas: Sequence[Delta], dropped: list[str]) -> l
     """Short ones, since parsing a line keeps the GIL. Only the last drops anything."""
     lines: list[Line] = []
     for some in list(slices(deltas)) or [[]]:
-        update = {"deltas": list(some), "folders": {} if lines else change.folders}
-        lines.append(Line(change=change.model_copy(update=update), dropped=[]))
+        part = replace(change, deltas=tuple(some), folders={} if lines else change.folders)
+        lines.append(Line(change=part, dropped=[]))
     lines[-1].dropped = dropped
     return lines
 
@@ -234,9 +235,9 @@ def _format_1(paths: Paths, session_id: str) -> Iterator[Line]:
             with suppress(ValueError):  # a damaged line
                 match json.loads(line):
                     case {"customType": "prime.change", "data": data}:
-                        change = Changed.model_validate(data)
-                        logged.add(change.id)
-                        yield Line(change=change, dropped=[])
+                        found = Line(change=data, dropped=[])
+                        logged.add(found.change and found.change.id)
+                        yield found
                     case {"customType": "prime.change_marked", "data": data}:
                         yield Line(review=Marked.model_validate(data))
     unlogged = _parse(read_lines(paths.session_dir(session_id) / "unlogged-changes-v1.jsonl"))

@@ -182,7 +182,7 @@ class Ledger:
         if change := line.change:
             cell = self.cells.setdefault(change.id, Cell(session_id, change))
             folders = cell.change.folders | change.folders
-            cell.change = change.model_copy(update={"deltas": [], "folders": folders})
+            cell.change = replace(change, deltas=(), folders=folders)
             self.workspaces.add(change.root)
             for delta_id in (*line.dropped, *(delta.id for delta in change.deltas)):
                 self._drop(delta_id)
