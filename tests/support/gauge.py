@@ -10,8 +10,9 @@ from pathlib import Path
 
 import psutil
 
-_GROWS_WITH_THE_WORK = ("sessions", "changes", "projects", "roster", "private")
-"""The logs, the history of refinements, and the indexes of sessions and for search."""
+_GROWS_WITH_THE_WORK = ("sessions", "changes", "reads", "projects", "roster", "private")
+"""Each session's logs of entries, changes and reads, the history of refinements, and the indexes of
+sessions and for search."""
 _SLACK = {"KiB": 4096, "descriptors": 4, "threads": 4, "disk KiB": 1024, "files": 50}
 
 
@@ -38,7 +39,8 @@ class Gauge:
                     reading[f"{kind}: descriptors"] += process.num_fds()
                     reading[f"{kind}: threads"] += process.num_threads()
         for path in files_below(self._home):
-            top = path.relative_to(self._home).parts[0]
+            is_reads = path.name == "reads-v1.jsonl"
+            top = "reads" if is_reads else path.relative_to(self._home).parts[0]
             with suppress(FileNotFoundError):
                 size = path.stat().st_size
                 reading[f"{top}: disk KiB"] += size / 1024
@@ -49,18 +51,13 @@ class Gauge:
             print(json.dumps({"seconds": round(time.monotonic() - self._began)} | shown), file=file)
 
     def rising(self):
-        """By how much each figure that should not has risen, from the second quarter to the last.
-
-        The daemon holds a row for each session and the change records of those in use, so its
-        memory may grow as much as the logs do.
-        """
+        """Each figure that has risen and should not, by how much from the second quarter to the last."""
         size = len(self.readings) // 4
         quarters = self.readings[size : 2 * size], self.readings[-size:]
         rises = {}
         for name in {name for reading in self.readings for name in reading}:
             early, late = (statistics.median(each[name] for each in part) for part in quarters)
             rises[name] = late - early
-        rises["daemon: KiB"] -= rises["sessions: disk KiB"] + rises["changes: disk KiB"]
         return {
             name: rise
             for name, rise in rises.items()

@@ -106,6 +106,7 @@ class Connection:
                 elif (answer := self._waiting.get(message["id"])) and not answer.done():
                     answer.set_result(message)
                     await asyncio.sleep(0)
+                message = answer = None  # It may be large, and the next may be long in coming.
         finally:
             self._writer.transport.abort()
             for answer in self._waiting.values():

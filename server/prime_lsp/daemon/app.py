@@ -29,6 +29,7 @@ from prime_lsp.daemon.handlers.search import SearchService
 from prime_lsp.daemon.handlers.setup_check import SetupCheckService
 from prime_lsp.daemon.handlers.worktrees import WorktreeService
 from prime_lsp.daemon.harness_watch import HarnessWatch
+from prime_lsp.daemon.heap import trim_after_turn
 from prime_lsp.daemon.pauses import shorten_pauses
 from prime_lsp.daemon.router import Router
 from prime_lsp.daemon.scheduler import Scheduler
@@ -123,7 +124,7 @@ def _build(
     pruner = Pruner(paths, index, environments, tasks)
 
     subscriptions.on_agent += [scheduler.note, captures.agent_changed, editing.agent_changed]
-    subscriptions.on_agent.append(searching.agent_changed)
+    subscriptions.on_agent += [searching.agent_changed, trim_after_turn]
     index.on_archived.append(captures.announce)  # The workspace's list leaves those out.
     deletions.on_deleted += [scheduler.forget, environments.forget, found.erase, searching.erase]
     deletions.on_deleted.append(saved_cases.erase)

@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from functools import lru_cache
 from pathlib import Path
 from weakref import WeakSet
 
@@ -169,7 +170,7 @@ class Supervised:
             left = Path(step.old_path) if step.old_path else None if after else path
             delta = Delta(
                 id=step.id,
-                timestamp=timestamp(datetime.fromtimestamp(step.time_ns / 1e9, UTC)),
+                timestamp=_timestamp(step.time_ns // 10**6),
                 uri=path.as_uri(),
                 old_uri=Path(step.old_path).as_uri() if step.old_path else None,
                 before=before,
@@ -220,6 +221,12 @@ class Supervised:
             return rules is None or rules.ignore(str(path), False)
 
         return is_ignored
+
+
+@lru_cache(1)
+def _timestamp(milliseconds: int) -> str:
+    """The files that a build writes within a millisecond share one string."""
+    return timestamp(datetime.fromtimestamp(milliseconds / 1000, UTC))
 
 
 def _batches(life: Path) -> list[int]:
