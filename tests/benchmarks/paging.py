@@ -6,7 +6,9 @@ Every 28th turn follows a compaction and a system prompt of 4 kB. Waking is the 
 to its answer, for a session with no worker. The first opening of such a log makes its index, and is
 given apart. The worker's CPU time and resident size are read after the answer.
 
-The list is of 2,000 sessions. `holds.py` says how the daemon's loop is watched.
+The list is of 2,000 sessions, and then of 20,000. A restart is timed from a command that finds no
+daemon to its first page, and memory is the daemon's resident size then. `holds.py` says how the
+daemon's loop is watched.
 """
 
 import statistics
@@ -27,7 +29,8 @@ def measure(folder):
         prime.client.ask("Start the daemon.")
         for entries in (10_000, 100_000):
             yield from _log(prime, entries)
-        yield from _list(prime)
+        yield from _list(prime, 2000, 2000)
+        yield from _list(prime, 18_000, 20_000)
 
 
 def _log(prime, entries):
@@ -75,18 +78,22 @@ def _wake(prime, session):
     return figures
 
 
-def _list(prime):
-    for _ in range(2000):
+def _list(prime, added, count):
+    for _ in range(added):
         install(prime, rounds(25))
-    listing = partial(prime.client, "prime.agents")
+    listing, size = partial(prime.client, "prime.agents"), f"{count:,} sessions"
     with holds(prime) as held:
-        assert listing(limit=100)["more"] > 1900
-    yield from held.figures("Finding 2,000 new logs")
+        assert listing(limit=100)["more"] > count - 100
+    yield from held.figures(f"Finding {added:,} new logs")
     for name, limit, target in (("First page", 100, 50), ("All", None, None)):
         with holds(prime) as held:
             took = _median_ms(partial(listing, limit=limit))
-        yield Figure(f"{name} of 2,000 sessions", took, "ms", target)
-        yield from held.figures(f"{name} of 2,000 sessions")
+        yield Figure(f"{name} of {size}", took, "ms", target)
+        yield from held.figures(f"{name} of {size}")
+    prime.run("shutdown")
+    yield Figure(f"Restart with {size}", seconds(partial(listing, limit=100)), "s")
+    memory = psutil.Process(prime.status()["daemon"]["pid"]).memory_info().rss
+    yield Figure(f"The daemon's memory with {size}", memory / 1e6, "MB")
 
 
 def _median_ms(action):

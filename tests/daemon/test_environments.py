@@ -55,6 +55,20 @@ def test_after_a_restart_from_another_project_a_heartbeat_has_a_login_shell(
     assert "variables again" in seen[-1].text
 
 
+def test_a_session_that_is_long_unused_loses_its_variables_with_its_scratch_data(
+    prime, model, elsewhere
+):
+    prime.env["SHELL"] = "/bin/bash"
+    prime.configure(sessions={"scratch_days": 1 / 86_400}, idle_unload_seconds=0.2)
+    model.script(SHOW, echo, SHOW, echo)
+    assert "url=of-a" in prime.ask("Look", env=A)
+    [session] = (agent["sessionId"] for agent in prime.sessions())
+    snapshot = prime.home / "session-data" / session / "kernel"
+    wait_for(lambda: not snapshot.exists())
+    assert "url= token= " in prime.ask("-r", session, "Look again", cwd=elsewhere, env=B)
+    assert "login shell's" in model.requests[-1].text
+
+
 @pytest.mark.parametrize("starter", ["editor", "list"])
 def test_after_a_restart_only_an_editor_on_the_project_supplies_variables_unasked(
     prime, model, starter

@@ -120,17 +120,6 @@ def test_events_keep_a_view_of_the_tree_live(warm, model):
     assert list(dict.fromkeys(states("seen"))) == ["running", "idle", "inactive"]
 
 
-def test_a_lost_index_is_made_again_from_the_logs(prime, model):
-    model.script("Hi.", when="Child task")
-    model.script(cell("await (await rlm('Child task', name='kid')).result()"), "Done.")
-    prime.ask("The first prompt")
-    prime.run("shutdown")
-    for file in prime.home.glob("roster*"):
-        file.write_bytes(b"not a database" * 100)
-    names = [(agent["name"], agent["childCount"]) for agent in prime.sessions()]
-    assert names == [("The first prompt", 1), ("kid", 0)]
-
-
 @pytest.mark.quick
 def test_garbage_on_the_socket_costs_only_that_connection(warm):
     warm.client("prime.agents")

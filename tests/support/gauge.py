@@ -51,7 +51,7 @@ class Gauge:
             print(json.dumps({"seconds": round(time.monotonic() - self._began)} | shown), file=file)
 
     def rising(self):
-        """Each figure that has risen and should not, by how much from the second quarter to the last."""
+        """By how much each figure that should not has risen from the second quarter to the last."""
         size = len(self.readings) // 4
         quarters = self.readings[size : 2 * size], self.readings[-size:]
         rises = {}

@@ -62,7 +62,7 @@ def install(prime, entries, edit=b"".join, time=None, **header):
     path = prime.log_path(session)
     path.parent.mkdir(exist_ok=True)
     partial = path.with_suffix(".partial")  # A running daemon may look at any moment.
-    partial.write_bytes(edit(as_lines(entries, prime.project, id=session, **header)))
+    partial.write_bytes(edit(as_lines(entries, id=session, **{"cwd": prime.project} | header)))
     os.utime(partial, time and (time, time))
     partial.rename(path)
     return session
