@@ -10,7 +10,7 @@ check_machine() {
     packages=" python3-venv"
   if [ "$1" != --quick ]; then
     needs+=(cargo:cargo cc:gcc curl:curl emacs:emacs-nox gpg:gnupg ip:iproute2)
-    needs+=(chromium-headless-shell:chromium-headless-shell)
+    needs+=(chromium-headless-shell:chromium-headless-shell hexdump:bsdextrautils xxd:xxd)
     needs+=(luacheck:lua-check make:make munged:munge openssl:openssl slurmctld:slurmctld)
     needs+=(slurmd:slurmd srun:slurm-client ssh:openssh-client sshd:openssh-server tmux:tmux)
     emacs --batch -f package-initialize --eval '(or (locate-library "eglot") (kill-emacs 1))' \

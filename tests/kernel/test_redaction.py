@@ -1,8 +1,10 @@
 """Secrets reach programs, and never a model, a log, stored output, an export or the harness."""
 
 import base64
+import itertools
 import json
 import random
+import subprocess
 import textwrap
 from urllib.parse import quote, urlencode
 
@@ -169,6 +171,42 @@ def test_a_secret_is_redacted_wherever_base64_wraps_it_and_a_stream_is_cut(width
             assert len(start) <= before * 4 // 3 + 1 and len(end) <= 16
             if not ending.endswith("\t"):  # A cut within a line's number is not followed.
                 assert in_pieces(secrets, text, rng, shortest=20) == shown
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        *("xxd", "xxd -g1 -u", "xxd -c 32 -g4", "xxd -p", "hexdump", "hexdump -C", "hexdump -c"),
+        *("od -c", "od -a", "od -x", "od -Ax -tx1z", "od -An -c", "od -An -tx1", "od -c -tx1"),
+    ],
+)
+def test_a_dump_shows_all_but_the_secret_however_a_stream_is_cut(command):
+    """Two secrets of one length must leave the same text, which is then free of both."""
+    rng = random.Random(1)
+
+    def dumped(secret, before, after="\r\nDEBUG=1\r\n"):
+        data = f"\ufeff{'#' * before}KEY={secret}{after}".encode()
+        return subprocess.check_output(command.split(), input=data).decode()
+
+    for size, before in itertools.product((4, 9, 30), range(0, 17, 3)):
+        pair = [f"s{rng.randbytes(size).hex()}{end}" for end in "xy"]
+        secrets = Secrets(lambda: pair)  # noqa: B023
+        one, other = (dumped(secret, before) for secret in pair)
+        shown = secrets.redact(one)
+        assert shown == secrets.redact(other) and shown[:14] == one[:14]
+        assert in_pieces(secrets, one, rng, shortest=20 if command == "xxd -p" else 1) == shown
+        assert secrets.redact(harmless := dumped("plain", before)) == harmless
+        assert secrets.redact(repr(f"\n{one}")) == secrets.redact(repr(f"\n{other}"))
+
+
+def test_the_model_can_look_for_a_bom_in_a_dot_env_without_seeing_its_secret(warm):
+    (warm.project / ".env").write_bytes("\ufeffDB_PASSWORD=pässword-of-ours\r\nA=1\r\n".encode())
+    [result] = warm.cells("!xxd .env")
+    assert result.splitlines() == [
+        "00000000: efbb bf44 425f 5041 5353 574f 5244 3d[redacted]  [redacted]",
+        "00000010: [redacted]  [redacted]",
+        "00000020: 0d0a 413d 310d 0a                        ..A=1..",
+    ]
 
 
 def in_pieces(secrets, rest, rng, shortest=1):

@@ -13,6 +13,8 @@ from itertools import accumulate
 from pathlib import Path
 from urllib.parse import quote, quote_plus, unquote
 
+from prime_lsp.settings.dumps import Dump, dumps_in, unfinished_line_at
+
 PLACEHOLDER = "[redacted]"
 SHORTEST = 8
 
@@ -117,7 +119,8 @@ def _forms(secret: str) -> set[str]:
 
 
 def _encodings(data: bytes) -> Iterator[str]:
-    """As it appears in a URL, and anywhere within base64, such as a Basic header's."""
+    """As in a dump, in hex, in a URL, and anywhere within base64, such as a Basic header's."""
+    yield from (data.decode("latin-1"), data.hex())
     yield from (quote(data), quote(data, safe=""), quote_plus(data))
     for offset in range(3):
         # The characters at each end also depend on the bytes around the secret.
@@ -127,16 +130,24 @@ def _encodings(data: bytes) -> Iterator[str]:
 
 
 class _Unwrapped:
-    """A text with its lines of base64 joined."""
+    """A text with its lines of base64 joined. It has the methods of a `Dump`."""
 
-    def __init__(self, wrapped: str) -> None:
-        ends = list(_WRAP.finditer(wrapped))
-        self.text = _WRAP.sub("", wrapped) if ends else wrapped
+    may_go_on = True
+
+    def __init__(self, wrapped: str, ends: list[re.Match[str]]) -> None:
+        self.text = _WRAP.sub("", wrapped)
         self._removed = list(accumulate((len(end[0]) for end in ends), initial=0))
         self._joints = [end.start() - gone for end, gone in zip(ends, self._removed, strict=False)]
 
-    def in_wrapped(self, at: int) -> int:
+    def shown(self, start: int, end: int) -> Iterator[tuple[int, int]]:
+        yield self.begins(start), self.begins(end - 1) + 1
+
+    def begins(self, at: int) -> int:
         return at + self._removed[bisect_right(self._joints, at)]
+
+
+_Views = list[_Unwrapped | Dump]
+"""Other ways to read a text."""
 
 
 class Secrets:
@@ -194,9 +205,10 @@ class Secrets:
         if not text:
             return "", ""
         self.refresh()
-        hold = len(text) if final else self._unfinished_at(text)
+        views = self._views(text, final)
+        hold = len(text) if final else self._unfinished_at(text, views)
         parts, done = [], 0
-        for start, end in self._spans(text):
+        for start, end in self._spans(text, views):
             if start >= hold:
                 break
             parts += [text[done:start], PLACEHOLDER]
@@ -239,11 +251,17 @@ class Secrets:
         for value in (form for secret in new for form in _forms(secret)):
             self._values.setdefault(value[:_HEAD], set()).add(value)
 
-    def _spans(self, text: str) -> list[tuple[int, int]]:
+    def _views(self, text: str, final: bool = True) -> _Views:
+        if not self._values:
+            return []
+        ends = list(_WRAP.finditer(text))
+        whole_lines = text if final else text[: unfinished_line_at(text)]
+        return [*dumps_in(whole_lines), *([_Unwrapped(text, ends)] if ends else [])]
+
+    def _spans(self, text: str, views: _Views | None = None) -> list[tuple[int, int]]:
         found = list(self._find(text))
-        if self._values and (joined := _Unwrapped(text)).text != text:
-            at = joined.in_wrapped
-            found += ((at(start), at(end - 1) + 1) for start, end in self._find(joined.text))
+        for view in self._views(text) if views is None else views:
+            found += (part for span in self._find(view.text) for part in view.shown(*span))
         spans: list[tuple[int, int]] = []
         for start, end in sorted(found):
             if spans and start < spans[-1][1]:
@@ -263,15 +281,29 @@ class Secrets:
             end = start + max(len(os.path.commonprefix(pair)) for pair in pairs)  # noqa: RUF071
             yield start, end
 
-    def _unfinished_at(self, wrapped: str) -> int:
-        joined = _Unwrapped(wrapped)
+    def _unfinished_at(self, wrapped: str, views: _Views) -> int:
         hold = self._cut_short_at(wrapped)
-        if joined.text != wrapped:
-            hold = min(hold, joined.in_wrapped(self._cut_short_at(joined.text)))
+        for view in views:
+            if view.may_go_on and (at := self._cut_short_at(view.text)) < len(view.text):
+                hold = min(hold, view.begins(at))
         if self._values and (line := _MAY_WRAP.search(wrapped, max(hold - _BEFORE_WRAP, 0), hold)):
             hold = line.start()
+        if self._values:
+            hold = self._before_dumped(min(hold, unfinished_line_at(wrapped)), views)
         key = wrapped.rfind(_KEY_START, max(len(wrapped) - _LONGEST_KEY, 0))
         return min(key, hold) if key >= 0 and "-----END " not in wrapped[key:hold] else hold
+
+    def _before_dumped(self, hold: int, views: _Views) -> int:
+        """A secret in a dump is recognised only with all its lines, so they are held together."""
+        reaches = [
+            (view.begins(start), max(view.shown(start, end))[1])
+            for view in views
+            if isinstance(view, Dump)
+            for start, end in self._find(view.text)
+        ]
+        for start, end in sorted(reaches, reverse=True):
+            hold = start if start < hold < end else hold
+        return hold
 
     def _cut_short_at(self, text: str) -> int:
         starts = [len(text)]
