@@ -58,6 +58,15 @@ def test_goto_only_appends_and_the_model_is_warned_of_the_kernel(warm):
     assert "answer 2" in sent and "Go on." not in sent
 
 
+@pytest.mark.quick
+def test_going_to_the_leaf_tells_the_model_nothing(warm):
+    session = install(warm, rounds(1))
+    next_request(warm, session)
+    reply = goto(warm, session, tree(warm, session)["leafId"])["reply"]
+    assert reply == "The conversation is already there."
+    assert "another branch" not in next_request(warm, session, "And on.").text
+
+
 def test_a_move_survives_a_restart(prime):
     session = install(prime, rounds(3))
     goto(prime, session, "e4")

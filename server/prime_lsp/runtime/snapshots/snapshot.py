@@ -212,7 +212,8 @@ def _save_series(
     shared = {member: v for member, v in saved.items() if not isinstance(v, _SHARE_NOTHING)}
     large = {member: shared.pop(member) for member in index.pieces if member in shared}
     series = VariablePickler(limits.variable, limits.memory)
-    series.reductions = views_among(saved.values())
+    with suppress(ValueError):  # A running cell has given one another shape meanwhile.
+        series.reductions = views_among(saved.values())
     for member, value in (large | {_TOGETHER: shared}).items():
         try:
             parts = series.parts(value)
