@@ -76,7 +76,7 @@ def test_a_label_given_twice_means_the_later_entry_until_the_earlier_is_cloned(w
     session = install(warm, rounds(2))
     for text in ("/goto e8", "/label good", "/goto e4", "/label Good"):
         slash(warm, session, text)
-    assert slash(warm, session, "/goto good")["reply"] == "Moved to e4."
+    assert slash(warm, session, "/goto good")["reply"] == "Already at e4."
     slash(warm, session, "/goto e8")
     assert "`/goto good`" in slash(warm, session, "/clone")["reply"]
     assert slash(warm, session, "/goto good")["reply"] == "Moved to e8."

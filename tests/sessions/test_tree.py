@@ -62,8 +62,8 @@ def test_goto_only_appends_and_the_model_is_warned_of_the_kernel(warm):
 def test_going_to_the_leaf_tells_the_model_nothing(warm):
     session = install(warm, rounds(1))
     next_request(warm, session)
-    reply = goto(warm, session, tree(warm, session)["leafId"])["reply"]
-    assert reply == "The conversation is already there."
+    leaf = tree(warm, session)["leafId"]
+    assert goto(warm, session, leaf)["reply"] == f"Already at {leaf}."
     assert "another branch" not in next_request(warm, session, "And on.").text
 
 

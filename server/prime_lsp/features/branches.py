@@ -63,7 +63,7 @@ class Branches(Feature):
         is_plain = not (params.restore_files or self.agent.turn.running)
         leaf = node_at(self.agent.log, self.agent.log.leaf_id)
         if is_plain and leaf and leaf.id == target.id:
-            return Done(reply="The conversation is already there.")
+            return Done(reply=f"Already at {target.id}.")
         remarks = await self._move(target.id, params.restore_files, params.summarize)
         return Done(reply=" ".join([f"Moved to {target.id}.", *remarks]))
 
