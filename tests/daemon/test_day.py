@@ -156,6 +156,8 @@ def live_a_day(prime):
     lines = "typed 2\ntyped 1\nSTART\n\n\n\nround 1\nround 2\nEND\n"
     assert (prime.project / "notes.txt").read_text() == lines
     assert history(prime, session)
+    for agent in agents:  # As a front end does when it closes a chat.
+        prime.client("prime.detach", sessionId=agent["sessionId"])
     return session
 
 

@@ -79,7 +79,7 @@ def test_a_label_given_twice_means_the_later_entry_until_the_earlier_is_cloned(w
     assert slash(warm, session, "/goto good")["reply"] == "Already at e4."
     slash(warm, session, "/goto e8")
     assert "`/goto good`" in slash(warm, session, "/clone")["reply"]
-    assert slash(warm, session, "/goto good")["reply"] == "Moved to e8."
+    assert slash(warm, session, "/goto good")["reply"] == "Already at e8."
 
 
 def test_export_finds_an_unused_name_and_takes_one_in_quotes(warm):

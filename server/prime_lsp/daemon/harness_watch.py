@@ -77,7 +77,7 @@ class HarnessWatch:
             before = watched.seen
             if touched is None or any(map(before.concerns, touched)):
                 await self._look(watched)
-                if watched.seen.stamps != before.stamps:
+                if watched.seen.digest != before.digest:
                     self._subscriptions.publish(ChangedEvent(session_id=root_id, topic="harness"))
 
     async def _look(self, watched: _Watched) -> None:

@@ -14,8 +14,9 @@ _MOST_PATHS = 20_000
 
 @dataclass
 class Footprint:
-    stamps: dict[str, tuple[int, ...]] = field(default_factory=dict)
-    """Of each file. If they are equal, so are the listings."""
+    digest: int = 0
+    """Of each file's path and stamp. If two are equal, so are the listings."""
+    files: int = 0
     contents: set[str] = field(default_factory=set)
     """Real folders in which any change counts."""
     places: set[str] = field(default_factory=set)
@@ -33,8 +34,9 @@ class Footprint:
             self.expect(path)
             self.expect(os.path.realpath(path))
         if not os.path.isdir(path):
-            self.stamps[path] = _stamp(path)
-        elif depth >= 0 and len(self.stamps) + len(self.contents) < _MOST_PATHS:
+            self.digest = hash((self.digest, path, _stamp(path)))
+            self.files += 1
+        elif depth >= 0 and self.files + len(self.contents) < _MOST_PATHS:
             self.contents.add(os.path.realpath(path))
             for name in names_in(path):
                 if name not in ("__pycache__", "node_modules"):
