@@ -6,8 +6,8 @@ Every 28th turn follows a compaction and a system prompt of 4 kB. Waking is the 
 to its answer, for a session with no worker. The first opening of such a log makes its index, and is
 given apart. The worker's CPU time and resident size are read after the answer.
 
-The list is of 2,000 sessions, and then of 20,000. A restart is timed from a command that finds no
-daemon to its first page, and memory is the daemon's resident size then. `holds.py` says how the
+The list is of 2,000 sessions, and then of 20,000. A restart is a `prime-lsp -p /agents` that finds
+no daemon, and memory is the daemon's resident size then. `holds.py` says how the
 daemon's loop is watched.
 """
 
@@ -81,19 +81,21 @@ def _wake(prime, session):
 def _list(prime, added, count):
     for _ in range(added):
         install(prime, rounds(25))
-    listing, size = partial(prime.client, "prime.agents"), f"{count:,} sessions"
+    client = prime.lsp()  # One that has listed all would do so again after the restart.
+    listing, size = partial(client, "prime.agents"), f"{count:,} sessions"
     with holds(prime) as held:
         assert listing(limit=100)["more"] > count - 100
     yield from held.figures(f"Finding {added:,} new logs")
+    prime.run("shutdown")
+    yield Figure(f"Restart with {size}", seconds(partial(prime.ask, "/agents")), "s")
+    memory = psutil.Process(prime.status()["daemon"]["pid"]).memory_info().rss
+    yield Figure(f"The daemon's memory with {size}", memory / 1e6, "MB")
     for name, limit, target in (("First page", 100, 50), ("All", None, None)):
         with holds(prime) as held:
             took = _median_ms(partial(listing, limit=limit))
         yield Figure(f"{name} of {size}", took, "ms", target)
         yield from held.figures(f"{name} of {size}")
-    prime.run("shutdown")
-    yield Figure(f"Restart with {size}", seconds(partial(listing, limit=100)), "s")
-    memory = psutil.Process(prime.status()["daemon"]["pid"]).memory_info().rss
-    yield Figure(f"The daemon's memory with {size}", memory / 1e6, "MB")
+    client.close()
 
 
 def _median_ms(action):

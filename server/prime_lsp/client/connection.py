@@ -13,7 +13,7 @@ from anyio.abc import TaskGroup
 from anyio.to_thread import run_sync
 from pydantic import ValidationError
 
-from prime_lsp.protocol.base import Model
+from prime_lsp.protocol.base import Encoded, Model
 from prime_lsp.protocol.command import Command, P, R
 from prime_lsp.protocol.errors import Disconnected, PrimeError, explain_invalid
 from prime_lsp.protocol.public.events import EVENT_METHOD
@@ -26,7 +26,7 @@ _LOST = "A prime-lsp process ended before it answered; check, and try again."
 
 _ENCODER = json.JSONEncoder(separators=(",", ":"), check_circular=False)
 
-Dispatch = Callable[[str, Any], Awaitable[Model]]
+Dispatch = Callable[[str, Any], Awaitable[Model | Encoded]]
 
 logger = logging.getLogger(__name__)
 
@@ -132,9 +132,14 @@ class Connection:
     async def _answer(self, dispatch: Dispatch, request: dict[str, Any]) -> None:
         try:
             result = await dispatch(request["method"], request.get("params") or {})
-            if "id" in request and result.is_bulky():
+            if "id" not in request:
+                return
+            if isinstance(result, Encoded):
+                head = _ENCODER.encode({"jsonrpc": "2.0", "id": request["id"]})[:-1]
+                self._write(f'{head},"result":{result.json}}}\n'.encode())
+            elif result.is_bulky():
                 self._write(await run_sync(_bulky_answer, request["id"], result))
-            elif "id" in request:
+            else:
                 self._send({"id": request["id"], "result": result.wire()})
         except Exception as error:  # noqa: BLE001 - the caller is told, and this process goes on
             code = _DISCONNECTED if isinstance(error, Disconnected) else _FAILED

@@ -14,7 +14,7 @@ from anyio.abc import TaskGroup
 
 from prime_lsp import __version__
 from prime_lsp.client import fast_start
-from prime_lsp.client.connection import MAX_FRAME_BYTES, Connection, Dispatch, NotSent
+from prime_lsp.client.connection import MAX_FRAME_BYTES, Connection, NotSent
 from prime_lsp.client.launch import start_daemon_if_absent
 from prime_lsp.protocol.base import Model, Nothing
 from prime_lsp.protocol.command import Command, P, R
@@ -75,7 +75,7 @@ class DaemonClient(anyio.AsyncContextManagerMixin):
         self.on_leaving: list[Callable[[Leaving], None]] = []
         self.on_silence: Callable[[], None] = lambda: None
         """Called when a connection has taken some seconds, and is still being waited for."""
-        self.serve_others: Dispatch | None = None
+        self.serve_others: Callable[[str, Any], Awaitable[Model]] | None = None
         """Answers the daemon's requests for which `serve` was not called."""
         self.welcome: Welcome | None = None
         self.on_event = [on_event] if on_event else []

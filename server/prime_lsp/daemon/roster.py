@@ -42,11 +42,16 @@ ON CONFLICT (id) DO UPDATE SET
 _PUT_INFO = "INSERT INTO infos VALUES (?1, ?2) ON CONFLICT (id) DO UPDATE SET info = ?2"
 _INFOS = "SELECT info FROM briefs JOIN infos USING (id)"
 _BRIEFS = "SELECT id, parent, root, name, cwd, last_activity, archived FROM briefs"
-_ROOTS = """
-parent IS NULL AND (?1 OR NOT archived OR can_stop)
-AND instr(CASE WHEN ?2 AND origin != '' THEN origin ELSE cwd END || '/', ?3) = 1
+_LISTED = """
+SELECT id, json(info), EXISTS (SELECT 1 FROM briefs AS below WHERE below.parent = briefs.id)
+FROM briefs JOIN infos USING (id)
+"""
+_WANTED = """
+(?2 OR NOT archived OR can_stop)
+AND instr(CASE WHEN ?3 AND origin != '' THEN origin ELSE cwd END || '/', ?4) = 1
 """
 _NEWEST_FIRST = "ORDER BY last_activity DESC, id DESC"
+_NO_LIMIT = 2**62
 _RETRY_SECONDS = 5
 
 logger = logging.getLogger(__name__)
@@ -65,6 +70,16 @@ class Brief(NamedTuple):
 
 
 _brief_of = attrgetter(*Brief._fields)
+
+
+class Listed(NamedTuple):
+    session_id: str
+    json: str
+    has_children: bool
+
+
+def parsed(json: str) -> AgentInfo:
+    return AgentInfo.model_validate_json(json)
 
 
 def rests(info: AgentInfo) -> bool:
@@ -96,17 +111,23 @@ class Roster:
     def tree(self, root_id: str) -> list[AgentInfo]:
         return self._infos("root = ? ORDER BY number", root_id)
 
-    def roots(self, params: AgentsParams, below: str) -> tuple[list[AgentInfo], int]:
-        """Those of a listing, the newest first, and how many it leaves out."""
-        given, limit = (params.archived, params.by_origin, below), params.limit or -1
-        page = self._infos(f"{_ROOTS} {_NEWEST_FIRST} LIMIT ?4", *given, limit)
-        if len(page) != limit:
+    def level(self, params: AgentsParams) -> tuple[list[Listed], int]:
+        """A listing without its descendants, and how many it leaves out."""
+        folder = "" if params.cwd is None else f"{Path(params.cwd).resolve()}/".replace("//", "/")
+        given = params.parent_id, params.archived, params.by_origin, folder
+        where, order = f"parent = ?1 AND {_WANTED}", "ORDER BY number"
+        if params.parent_id is None:
+            where, order = f"parent IS NULL AND {_WANTED}", _NEWEST_FIRST
+        limit = min(params.limit or _NO_LIMIT, _NO_LIMIT)
+        page = self._select(
+            Listed._make, f"{_LISTED} WHERE {where} {order} LIMIT ?5", *given, limit
+        )
+        if len(page) < limit:
             return page, 0
-        older = f"{_ROOTS} AND (last_activity, id) < (?4, ?5)"
-        after = (*given, page[-1].last_activity, page[-1].session_id)
-        live = self._infos(f"{older} AND NOT rests AND is_live {_NEWEST_FIRST}", *after)
-        [count] = self._column(f"SELECT count(*) FROM briefs WHERE {older}", *after)
-        return page + live, count - len(live)
+        live = self._select(Listed._make, f"{_LISTED} WHERE {where} AND is_live {order}", *given)
+        page = list({row.session_id: row for row in (*page, *live)}.values())
+        [count] = self._column(f"SELECT count(*) FROM briefs WHERE {where}", *given)
+        return page, count - len(page)
 
     def briefs(self) -> list[Brief]:
         return self._select(Brief._make, _BRIEFS)
@@ -172,11 +193,12 @@ class Roster:
     def _migrate(self) -> None:
         """The sums in 0.1's table are out of date, so every tree counts as active once."""
         if self._database.execute("SELECT 1 FROM sqlite_master WHERE name = 'agents'").fetchall():
-            rows = map(_parsed, self._database.execute("SELECT info FROM agents ORDER BY rowid"))
-            self._write([*_putting(list(rows), lambda _: False), ("DROP TABLE agents", [()])])
+            stored = self._database.execute("SELECT info FROM agents ORDER BY rowid")
+            rows = [parsed(info) for (info,) in stored]
+            self._write([*_putting(rows, lambda _: False), ("DROP TABLE agents", [()])])
 
     def _infos(self, where: str, *values: object) -> list[AgentInfo]:
-        return self._select(_parsed, f"{_INFOS} WHERE {where}", *values)
+        return self._select(lambda row: parsed(row[0]), f"{_INFOS} WHERE {where}", *values)
 
     def _column(self, query: str, *values: object) -> list[Any]:
         return self._select(lambda row: row[0], query, *values)
@@ -233,10 +255,6 @@ def _putting(rows: Sequence[AgentInfo], rests: Callable[[AgentInfo], bool]) -> l
     briefs = [(*_brief_of(a), a.origin, a.can_stop, a.is_live, rests(a)) for a in rows]
     infos = [(a.session_id, json.dumps(a.wire(), ensure_ascii=False)) for a in rows]
     return [(_PUT_BRIEF, briefs), (_PUT_INFO, infos)]
-
-
-def _parsed(row: tuple[str]) -> AgentInfo:
-    return AgentInfo.model_validate_json(row[0])
 
 
 def _bound(values: Sequence[object]) -> list[object]:

@@ -5,6 +5,7 @@ from typing import Any, cast
 
 from prime_lsp.daemon.caller import Caller
 from prime_lsp.daemon.supervisor import Supervisor
+from prime_lsp.protocol.base import Encoded
 from prime_lsp.protocol.command import Command, P, R
 from prime_lsp.protocol.errors import PrimeError
 
@@ -16,7 +17,7 @@ class Router:
         self._handlers: dict[str, Callable[[Any, Caller], Awaitable[Any]]] = {}
 
     def in_daemon(
-        self, command: Command[P, R], handler: Callable[[P, Caller], Awaitable[R]]
+        self, command: Command[P, R], handler: Callable[[P, Caller], Awaitable[R | Encoded]]
     ) -> None:
         self.commands[command.name] = command
         self._handlers[command.name] = handler
@@ -30,8 +31,14 @@ class Router:
 
     async def call(self, command: Command[P, R], params: P, caller: Caller) -> R:
         """Answer as if `caller` had sent it."""
+        result = await self.answer(command, params, caller)
+        if isinstance(result, Encoded):
+            return command.result.model_validate_json(result.json)
+        return result
+
+    async def answer(self, command: Command[P, R], params: P, caller: Caller) -> R | Encoded:
         if handler := self._handlers.get(command.name):
-            return cast(R, await handler(params, caller))
+            return cast("R | Encoded", await handler(params, caller))
         session_id = getattr(params, "session_id", None)
         if session_id is None:
             raise PrimeError(f"{command.name} needs a `sessionId`; send one.")

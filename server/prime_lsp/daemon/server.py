@@ -21,7 +21,7 @@ from prime_lsp.daemon.router import Router
 from prime_lsp.daemon.session_index import SessionIndex
 from prime_lsp.daemon.subscriptions import Subscriptions
 from prime_lsp.daemon.supervisor import Supervisor
-from prime_lsp.protocol.base import Model
+from prime_lsp.protocol.base import Encoded, Model
 from prime_lsp.protocol.errors import Disconnected, PrimeError
 from prime_lsp.protocol.internal.daemon import HELLO, LEAVING, Build, Hello, Leaving, Welcome
 from prime_lsp.protocol.internal.environment import Environment, ProcessSettings
@@ -93,7 +93,7 @@ class Server:
         self._tasks.start_soon(self._converse, Caller(Connection(reader, writer)))
 
     async def _converse(self, caller: Caller) -> None:
-        async def dispatch(method: str, params: Any) -> Model:
+        async def dispatch(method: str, params: Any) -> Model | Encoded:
             if method == HELLO.name:
                 return await self._greet(caller, Hello.model_validate(params))
             if not caller.pid:
@@ -102,7 +102,7 @@ class Server:
                 checked = command.params.model_validate(params)
                 environment = self._environments.by_root.get(caller.worker_for or "")
                 USER_UMASK.set((environment or caller.environment).process.umask)
-                return cast(Model, await self._router.call(command, checked, caller))
+                return cast(Model | Encoded, await self._router.answer(command, checked, caller))
             raise PrimeError(f"There is no command {method[:80]}; see docs/protocol.md.")
 
         def on_event(event: Any) -> None:

@@ -10,22 +10,21 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from operator import attrgetter
-from pathlib import Path
 
 import anyio
 from anyio.to_thread import run_sync
 
 from prime_lsp.daemon.phases import badges, phase_and_label
-from prime_lsp.daemon.roster import Roster, rests
-from prime_lsp.protocol.base import timestamp
+from prime_lsp.daemon.roster import Listed, Roster, parsed, rests
+from prime_lsp.protocol.base import Encoded, timestamp
 from prime_lsp.protocol.errors import PrimeError
-from prime_lsp.protocol.public.agents import AgentInfo, Agents, AgentsParams, Totals
+from prime_lsp.protocol.public.agents import AgentInfo, AgentsParams, Totals
 from prime_lsp.sessions.paging import opening
 from prime_lsp.settings.gil import in_turns
 from prime_lsp.settings.paths import Paths
-from prime_lsp.workspace.pacing import slices
 
 _MOST_AT_ONCE = 100
+_IN_A_TURN = 50
 
 
 @dataclass
@@ -118,29 +117,14 @@ class SessionIndex:
             found += self._below(info)
         return found
 
-    def listing(self, params: AgentsParams) -> Agents:
-        def listed(agents: list[AgentInfo]) -> list[AgentInfo]:
-            return [a for a in agents if params.archived or not a.archived or a.can_stop]
+    def listing(self, params: AgentsParams) -> list[AgentInfo]:
+        held, (rows, _) = self._held, self._listed(params)
+        return [held[key].rows[key] if key in held else parsed(json) for key, json, _ in rows]
 
-        self.scan()
-        folder = "" if params.cwd is None else f"{Path(params.cwd).resolve()}/".replace("//", "/")
-        if params.parent_id is None:
-            page, more = self.roster.roots(params, folder)
-        else:
-            level = [
-                info
-                for info in listed(self._below(self.get(params.parent_id)))
-                if f"{(params.by_origin and info.origin) or info.cwd}/".startswith(folder)
-            ]
-            limit = params.limit or len(level)
-            page = level[:limit] + [info for info in level[limit:] if info.is_live]
-            more = len(level) - len(page)
-        found, pending = [], page[::-1]
-        while pending:
-            found.append(info := pending.pop())
-            if params.descendants and info.session_id != params.parent_id:
-                pending += listed(self._below(info))[::-1]
-        return Agents(agents=found, more=more)
+    def encoded_listing(self, params: AgentsParams) -> Encoded:
+        """An `Agents`. Its rows are not parsed, which would take ten times as long."""
+        rows, more = self._listed(params)
+        return Encoded(f'{{"agents":[{",".join(row.json for row in rows)}],"more":{more}}}')
 
     def ancestors(self, info: AgentInfo) -> list[AgentInfo]:
         """From its parent up to the root."""
@@ -175,7 +159,8 @@ class SessionIndex:
         """The same, with other tasks running meanwhile if there are many."""
         if len(new := self._new_logs()) > _MOST_AT_ONCE:
             self._scanned_at = 0  # Whoever asks meanwhile must not miss them.
-            for some in slices(await run_sync(self._oldest_first, new)):
+            found = await run_sync(self._oldest_first, new)
+            for some in (found[at : at + _IN_A_TURN] for at in range(0, len(found), _IN_A_TURN)):
                 self._update([info for info in some if not self.known(info.session_id)])
                 await anyio.sleep(0.001)  # A request takes several rounds of the loop.
             self._scanned_at = 0  # Some may have gone since they were read.
@@ -202,6 +187,19 @@ class SessionIndex:
 
     async def close(self) -> None:
         self.roster.flush()
+
+    def _listed(self, params: AgentsParams) -> tuple[list[Listed], int]:
+        self.scan()
+        if params.parent_id is not None:
+            self.get(params.parent_id)
+        page, more = self.roster.level(params)
+        found, pending = [], page[::-1]
+        while pending:
+            found.append(row := pending.pop())
+            if params.descendants and row.has_children and row.session_id != params.parent_id:
+                below = AgentsParams(parent_id=row.session_id, archived=params.archived)
+                pending += self.roster.level(below)[0][::-1]
+        return found, more
 
     def _below(self, info: AgentInfo) -> list[AgentInfo]:
         has_any = info.child_count or info.archived_child_count

@@ -11,9 +11,10 @@ from anyio.abc import TaskGroup
 
 from prime_lsp.daemon.caller import Caller
 from prime_lsp.daemon.session_index import SessionIndex
+from prime_lsp.protocol.base import Encoded
 from prime_lsp.protocol.errors import PrimeError
 from prime_lsp.protocol.internal.daemon import Subscribed
-from prime_lsp.protocol.public.agents import AgentInfo, Agents, AgentsParams
+from prime_lsp.protocol.public.agents import AgentInfo, AgentsParams
 from prime_lsp.protocol.public.events import (
     AgentEvent,
     AttachParams,
@@ -58,8 +59,8 @@ class Subscriptions:
     def leave(self, caller: Caller) -> None:
         self._listeners.pop(caller, None)
 
-    def list_agents(self, caller: Caller, params: AgentsParams) -> Agents:
-        rows = self._index.listing(params)
+    def list_agents(self, caller: Caller, params: AgentsParams) -> Encoded:
+        rows = self._index.encoded_listing(params)
         if listener := self._listeners.get(caller):
             listener.subscribed.add_list(params)
         return rows
@@ -88,7 +89,7 @@ class Subscriptions:
                 listener.finished[session_id] = {e.id for e in entries if e.id not in live}
         else:
             self.attach(caller, session_id)
-        below = self._index.listing(AgentsParams(parent_id=session_id, descendants=True)).agents
+        below = self._index.listing(AgentsParams(parent_id=session_id, descendants=True))
         return Snapshot(
             entries=entries[-params.limit :],
             state=info.state,
@@ -212,5 +213,5 @@ class Subscriptions:
         rows: dict[str, AgentInfo] = {}
         for params in listener.subscribed.lists:
             with suppress(PrimeError):  # The parent's log has been removed.
-                rows |= {info.session_id: info for info in self._index.listing(params).agents}
+                rows |= {info.session_id: info for info in self._index.listing(params)}
         return list(rows.values())

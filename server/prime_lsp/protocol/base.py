@@ -1,7 +1,7 @@
 """The base of every model: snake_case in Python, camelCase on the wire and on disk."""
 
 from datetime import UTC, datetime
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from pydantic import BaseModel, ConfigDict
 from pydantic.alias_generators import to_camel
@@ -32,6 +32,12 @@ class Model(BaseModel):
     def markdown(self) -> str | None:
         """What a user reads when this is the result of a slash command."""
         return None
+
+
+class Encoded(NamedTuple):
+    """A result that is in JSON already, and is sent as it is."""
+
+    json: str
 
 
 class Stored(Model):

@@ -7,10 +7,10 @@ from prime_lsp.daemon.caller import Caller
 from prime_lsp.daemon.session_index import SessionIndex
 from prime_lsp.daemon.subscriptions import Subscriptions
 from prime_lsp.daemon.supervisor import Supervisor
-from prime_lsp.protocol.base import Done, Nothing, SessionParams
+from prime_lsp.protocol.base import Done, Encoded, Nothing, SessionParams
 from prime_lsp.protocol.internal.daemon import Subscribed
 from prime_lsp.protocol.public import agents
-from prime_lsp.protocol.public.agents import AgentInfo, Agents, AgentsParams
+from prime_lsp.protocol.public.agents import AgentInfo, AgentsParams
 from prime_lsp.protocol.public.chat import ABORT, ChatResult, NextParams
 from prime_lsp.protocol.public.events import AttachParams, Snapshot
 
@@ -21,7 +21,7 @@ class AgentsService:
     _subscriptions: Subscriptions
     _supervisor: Supervisor
 
-    async def list_level(self, params: AgentsParams, caller: Caller) -> Agents:
+    async def list_level(self, params: AgentsParams, caller: Caller) -> Encoded:
         await self._index.scan_in_turns()
         return self._subscriptions.list_agents(caller, params)
 
