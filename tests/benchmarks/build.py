@@ -4,8 +4,8 @@ One cell runs a program that writes 50,000 small files, a hundred to a folder, i
 git tracks or ignores. `workspace` mode has a supervisor, and `full` mode a watcher. Until the turn
 ends, an editor asks for the pending changes of a session in another project every 20 ms. In one
 case it also lists the build's own, half a second after each answer. Memory is
-the daemon's resident size after the turn. In the first case the files are then listed, listed after
-a restart, undone, redone and kept. `holds.py` measures the loop throughout.
+the daemon's resident size two seconds after the turn. In the first case the files are then listed,
+listed after a restart, undone, redone and kept. `holds.py` measures the loop throughout.
 
 `BUILD_FILES` sets another number of files.
 """
@@ -68,6 +68,7 @@ def _building(prime, name, mode, ignored):
     assert turn.result()["outcome"] == "done" and _built(prime) == FILES
     yield Figure(f"{name}: another project's slowest command", max(waits) * 1000, "ms", 100)
     yield from held.figures(name)
+    time.sleep(2)
     yield Figure(f"{name}: the daemon's memory", _daemon(prime).memory_info().rss / 1e6, "MB", 100)
     yield Figure(f"{name}: the daemon's CPU", sum(_daemon(prime).cpu_times()[:2]), "s")
 

@@ -12,7 +12,13 @@ _LOCAL = re.compile(r"file:(?://(?:localhost)?|(?!//))(/[^?#\0]*)(?:[?#].*)?", r
 
 def path_of(uri: str) -> Path | None:
     """None for anything but a local file, such as an untitled buffer."""
+    name = file_name_of(uri)
+    return None if name is None else Path(name)
+
+
+def file_name_of(uri: str) -> str | None:
+    """The same as a string, which is much quicker to make."""
     local = _LOCAL.fullmatch(uri)
     if local is None or "%00" in uri:
         return None
-    return Path(unquote(local[1], errors="surrogateescape"))
+    return unquote(local[1], errors="surrogateescape")

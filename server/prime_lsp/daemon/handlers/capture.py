@@ -35,7 +35,7 @@ from prime_lsp.settings.errors import SettingsError
 from prime_lsp.settings.loading import load_config
 from prime_lsp.settings.paths import Paths, project_root
 from prime_lsp.settings.secrets import PLACEHOLDER
-from prime_lsp.text.decoding import is_utf8, valid_unicode
+from prime_lsp.text.decoding import is_utf8
 from prime_lsp.text.style import plain
 from prime_lsp.workspace.capture.capture import Capture
 from prime_lsp.workspace.capture.reads import Reads
@@ -235,7 +235,7 @@ class CaptureService:
                 count = (store.get(after.digest) or b"").count(mark)
                 old = store.get(before.digest) if count and not before.mtime_ns else None
                 if old and is_utf8(old) and old.count(mark) < count:
-                    found[valid_unicode(str(delta.path))] = plain(old.decode())
+                    found[delta.names[0]] = plain(old.decode())
         return found
 
     def _close_unused(self) -> None:
@@ -283,7 +283,7 @@ class CaptureService:
 
 
 def _unignored_paths(deltas: Iterable[Delta]) -> list[str]:
-    return list({valid_unicode(str(delta.path)): None for delta in deltas if not delta.ignored})
+    return list({delta.names[0]: None for delta in deltas if not delta.ignored})
 
 
 async def _guarded(work: Awaitable[object]) -> None:

@@ -174,7 +174,7 @@ class ReviewService:
         await self._captures.logs.load(*sessions)
         deltas = [delta for name in sessions for delta in self._captures.logs[name].deltas()]
         own = (d for d in deltas if d.timestamp >= params.moment and not (d.doubt or d.ignored))
-        paths = (valid_unicode(str(path)) for delta in own for path in delta.paths)
+        paths = (name for delta in own for name in delta.names)
         return Touched(paths=await aside(len(deltas), lambda: sorted(dict.fromkeys(paths))))
 
     async def objections(self, params: SessionParams, caller: Caller) -> Objections:

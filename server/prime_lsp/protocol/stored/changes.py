@@ -11,7 +11,8 @@ from pydantic import Field, with_config
 from prime_lsp.protocol.base import Model, timestamp
 from prime_lsp.protocol.errors import PrimeError
 from prime_lsp.protocol.stored.log import new_entry_id
-from prime_lsp.text.uris import path_of
+from prime_lsp.text.decoding import valid_unicode
+from prime_lsp.text.uris import file_name_of, path_of
 
 Mark = Literal["pending", "kept", "undone", "rewound", "merged"]
 """`rewound` is undone by a move along the tree, which the opposite move takes back. `merged` is
@@ -82,6 +83,11 @@ class Delta:
     def paths(self) -> list[Path]:
         """With the one that it was moved from."""
         return [file_of(uri) for uri in (self.uri, self.old_uri) if uri]
+
+    @property
+    def names(self) -> list[str]:
+        """`paths`, as text that JSON can hold."""
+        return [valid_unicode(file_name_of(uri) or uri) for uri in (self.uri, self.old_uri) if uri]
 
     @property
     def kind(self) -> Literal["created", "modified", "deleted", "renamed"]:

@@ -72,7 +72,7 @@ def edited(flip: Flip, where: str) -> str:
 
 
 def cell_summary(deltas: Sequence[Delta], base: Path) -> str:
-    def noted(delta: Delta) -> tuple[str, str]:
+    def noted(delta: Delta) -> str:
         notes = [] if delta.kind in ("modified", "renamed") else [str(delta.kind)]
         if delta.old_uri:
             notes.append(f"was {short_name(file_of(delta.old_uri), base)}")
@@ -80,10 +80,11 @@ def cell_summary(deltas: Sequence[Delta], base: Path) -> str:
             notes.append("perhaps not by you")
         if any(version and not version.digest for version in (delta.before, delta.after)):
             notes.append("cannot be undone")
-        return delta.uri, f" ({', '.join(notes)})" if notes else ""
+        return f"{delta.uri} ({', '.join(notes)})" if notes else delta.uri
 
-    def name(entry: tuple[str, str]) -> str:
-        return short_name(file_of(entry[0]), base) + entry[1]
+    def name(entry: str) -> str:
+        uri, space, notes = entry.partition(" ")
+        return short_name(file_of(uri), base) + space + notes
 
     ordered = sorted(deltas, key=lambda delta: delta.ignored and 1 + (not delta.before))
     return f"Files changed: {listing(map(noted, ordered), name=name)}"
