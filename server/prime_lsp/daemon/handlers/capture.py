@@ -47,7 +47,7 @@ from prime_lsp.workspace.history.journal import Journal
 from prime_lsp.workspace.history.ledger import Ledgers
 from prime_lsp.workspace.history.retention import pending_digests
 from prime_lsp.workspace.ignore import holds_home
-from prime_lsp.workspace.pacing import aside
+from prime_lsp.workspace.pacing import paced
 from prime_lsp.workspace.review.listed_files import ListedFiles
 from prime_lsp.workspace.review.lister import Lister
 from prime_lsp.workspace.review.reviewer import Reviewer
@@ -159,7 +159,7 @@ class CaptureService:
         log = self.logs[params.session_id]
         deltas = log.deltas(reversed(log.changes.values()))
         own = (delta for delta in deltas if not delta.doubt)
-        return Touched(paths=await aside(len(deltas), _unignored_paths, own))
+        return Touched(paths=await _unignored_paths(own))
 
     async def token(self, params: TokenParams, caller: Caller) -> Token:
         if not params.is_watched:
@@ -218,13 +218,10 @@ class CaptureService:
         log, cwd = self.logs[session_id], Path(self._index.get(session_id).cwd)
         new = (c for c in log.changes.values() if c.entry_id == entry_id or c.timestamp > since)
         captured = Captured(problems=problems)
-
-        def describe() -> None:
-            captured.summary, captured.files = cell_summary(deltas, cwd), _unignored_paths(deltas)
-            captured.redacted = self._redacted(deltas)
-
         if deltas := log.deltas(new):
-            await run_sync(describe)
+            captured.summary = await cell_summary(deltas, cwd)
+            captured.files = await _unignored_paths(deltas)
+            captured.redacted = await run_sync(self._redacted, deltas)
         return captured
 
     def _redacted(self, deltas: list[Delta]) -> dict[str, str]:
@@ -282,8 +279,8 @@ class CaptureService:
             self._subscriptions.publish(event)
 
 
-def _unignored_paths(deltas: Iterable[Delta]) -> list[str]:
-    return list({delta.names[0]: None for delta in deltas if not delta.ignored})
+async def _unignored_paths(deltas: Iterable[Delta]) -> list[str]:
+    return list({delta.names[0]: None async for delta in paced(deltas) if not delta.ignored})
 
 
 async def _guarded(work: Awaitable[object]) -> None:

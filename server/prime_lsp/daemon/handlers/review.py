@@ -174,8 +174,8 @@ class ReviewService:
         await self._captures.logs.load(*sessions)
         deltas = [delta for name in sessions for delta in self._captures.logs[name].deltas()]
         own = (d for d in deltas if d.timestamp >= params.moment and not (d.doubt or d.ignored))
-        paths = (name for delta in own for name in delta.names)
-        return Touched(paths=await aside(len(deltas), lambda: sorted(dict.fromkeys(paths))))
+        paths = {name: None async for delta in paced(own) for name in delta.names}
+        return Touched(paths=sorted(paths))
 
     async def objections(self, params: SessionParams, caller: Caller) -> Objections:
         scope, captures = await self._scopes.of(params.session_id, None), self._captures

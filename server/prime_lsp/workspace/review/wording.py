@@ -13,6 +13,7 @@ from prime_lsp.text.decoding import BOM, valid_unicode
 from prime_lsp.text.notebooks import CELL_MARK
 from prime_lsp.workspace.history.hunks import Seen
 from prime_lsp.workspace.history.steps import Step
+from prime_lsp.workspace.pacing import paced
 from prime_lsp.workspace.review.plans import Action, Flip, Plan
 
 Item = TypeVar("Item", bound=Hashable)
@@ -71,7 +72,7 @@ def edited(flip: Flip, where: str) -> str:
     return f"{reason}; undo that hunk by itself{command} to take the later edit out too"
 
 
-def cell_summary(deltas: Sequence[Delta], base: Path) -> str:
+async def cell_summary(deltas: Sequence[Delta], base: Path) -> str:
     def noted(delta: Delta) -> str:
         notes = [] if delta.kind in ("modified", "renamed") else [str(delta.kind)]
         if delta.old_uri:
@@ -87,7 +88,8 @@ def cell_summary(deltas: Sequence[Delta], base: Path) -> str:
         return short_name(file_of(uri), base) + space + notes
 
     ordered = sorted(deltas, key=lambda delta: delta.ignored and 1 + (not delta.before))
-    return f"Files changed: {listing(map(noted, ordered), name=name)}"
+    entries = [noted(delta) async for delta in paced(ordered)]
+    return f"Files changed: {listing(entries, name=name)}"
 
 
 def losses(flips: Sequence[Flip], base: str) -> str:
