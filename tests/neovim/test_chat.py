@@ -7,7 +7,7 @@ import psutil
 import pytest
 from PIL import Image
 
-from support.logs import install, rounds
+from support.logs import build, install, rounds
 from support.model import Failure, Hold, Reply, Tokens, cell
 from support.neovim import BOTH_VERSIONS
 from support.waiting import PATIENCE, wait_for
@@ -300,6 +300,14 @@ def test_long_session_opens_at_its_end_and_loads_earlier_pages(neovim, warm):
     assert nvim.value("vim.fn.getline('.')") == first
     nvim.go_to("prompt 450")
     assert "output-450" not in nvim.sees("✓ step(450)", "answer 450")
+
+
+def test_a_cell_that_changed_thousands_of_files_counts_them_all(neovim, warm):
+    session = install(warm, build(2500))
+    nvim = neovim()
+    nvim.command(f"Prime attach {session}")
+    nvim.sees("It is built.", "2500 files")
+    assert nvim.lines().count("- /out/999.js") == nvim.lines().count("- and 1500 more files") == 1
 
 
 def test_long_run_keeps_the_buffer_short_and_loses_nothing(nvim, model):

@@ -27,6 +27,13 @@ def result(call, text):
     return {"type": "message", "message": message}
 
 
+def build(files):
+    """A turn whose cell changed that many files."""
+    done = result("c", "Built.")
+    done["message"]["details"] = {"files": [f"/out/{number}.js" for number in range(files)]}
+    return [user("Build it"), reply("", ("c", "!make")), done, reply("It is built.")]
+
+
 def compaction(summary, first_kept):
     return {"type": "compaction", "summary": summary, "firstKeptEntryId": first_kept}
 

@@ -1,6 +1,6 @@
 """Reviewing changes and moving in the tree."""
 
-from support.logs import install, install_many, rounds
+from support.logs import build, install, install_many, rounds
 from support.model import cell
 
 LINES = [f"line {number}\n" for number in range(30)]
@@ -80,6 +80,11 @@ def test_the_tree_forks_labels_and_goes_back_with_the_files(tui, model, warm):
     tui.see("[good] Two.")
     tui.press("Enter")
     tui.see("Moved to", "Two.", without=["Other."])
+
+
+def test_a_cell_that_changed_thousands_of_files_counts_them_all(alone, prime):
+    alone.run(f"prime-lsp attach {install(prime, build(2500))}", "It is built.")
+    alone.see("2,500 files")
 
 
 def test_a_long_tree_and_a_long_list_of_sessions_come_in_pages(alone, prime):

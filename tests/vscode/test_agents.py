@@ -113,6 +113,12 @@ def test_stopping_a_waiting_parent_stops_its_descendants(window, held):
     expect(window.row("Agents", "docs, stopped")).to_be_visible()
 
 
+def test_a_cell_that_changed_thousands_of_files_counts_them_all(window, prime):
+    window.command("primeLsp.openAgent", logs.install(prime, logs.build(2500)))
+    window.expect_reply("It is built.")
+    expect(window.transcript.get_by_text("and 2494 more")).to_be_visible()
+
+
 def test_a_session_is_compacted_from_its_row(window, model, prime):
     session = logs.install(prime, logs.rounds(40, size=4000))
     model.respond("What happened, in short.", purpose="compaction")

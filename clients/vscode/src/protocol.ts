@@ -910,9 +910,13 @@ export interface Entry {
    */
   attachments: string[];
   /**
-   * Absolute paths of the files that a cell changed.
+   * Absolute paths of the files that a cell changed, up to 1,000. `prime.changes` has all.
    */
   files: string[];
+  /**
+   * How many `files` leaves out.
+   */
+  moreFiles: number;
   durationMs: number | null;
   /**
    * Of a `command`, or of the last command that failed in a cell.

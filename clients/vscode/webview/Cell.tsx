@@ -17,8 +17,9 @@ const STATUSES: Record<Entry["status"], { icon: string; tone?: string; word?: st
   refused: { icon: "circle-slash", tone: "warning", word: "refused" },
 };
 
-function Files({ paths }: { paths: string[] }) {
+function Files({ entry: { files: paths, moreFiles } }: { entry: Entry }) {
   if (!paths.length) return null;
+  const more = paths.length + moreFiles - NAMED_FILES;
   return (
     <div class="chips cell-files">
       {paths.slice(0, NAMED_FILES).map((path) => (
@@ -33,7 +34,7 @@ function Files({ paths }: { paths: string[] }) {
           <span class="clip">{fileName(path)}</span>
         </button>
       ))}
-      {paths.length > NAMED_FILES && <span class="dim">and {paths.length - NAMED_FILES} more</span>}
+      {more > 0 && <span class="dim">and {more} more</span>}
     </div>
   );
 }
@@ -67,7 +68,7 @@ export function Command({ entry }: { entry: Entry }) {
       <Fold class="cell" summary={summary} startOpen>
         {() => <Output entry={entry} />}
       </Fold>
-      <Files paths={entry.files} />
+      <Files entry={entry} />
     </>
   );
 }
@@ -110,7 +111,7 @@ export function Cell({ entry }: { entry: Entry }) {
             .join("\n")}
         </pre>
       )}
-      <Files paths={entry.files} />
+      <Files entry={entry} />
     </>
   );
 }

@@ -32,6 +32,7 @@ from prime_lsp.protocol.stored.messages import (
 from prime_lsp.sessions.lines import record_in
 from prime_lsp.sessions.log import SessionLog
 
+_MOST_FILES = 1000
 _LONGEST_TITLE = 80
 
 
@@ -142,7 +143,8 @@ def _cell(result: ToolResultMessage, call: ToolCall | None) -> dict[str, Any]:
         "text": text_of(result.content),
         "images": [block for block in result.content if isinstance(block, Image)],
         "status": cast(CellStatus, status or ("error" if result.is_error else "ok")),
-        "files": details.files,
+        "files": details.files[:_MOST_FILES],
+        "more_files": max(len(details.files) - _MOST_FILES, 0),
         "image_paths": details.pictures or [],
         "duration_ms": details.duration_ms,
         "exit_code": details.exit_code,

@@ -125,6 +125,7 @@
 ---@field imagePaths? string[]
 ---@field attachments? string[]
 ---@field files? string[]
+---@field moreFiles? integer
 ---@field durationMs? integer
 ---@field exitCode? integer
 ---@field login? string

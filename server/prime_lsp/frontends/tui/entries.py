@@ -126,9 +126,10 @@ def _aside(entry: Entry, width: int) -> list[Line]:
 def _cell(entry: Entry, expanded: bool, cwd: Path, width: int) -> list[Line]:
     sign, colour, ending = _outcome(entry)
     files, seconds = entry.files, (entry.duration_ms or 0) / 1000
+    changed = len(files) + entry.more_files
     facts = dotted(
         ending,
-        Path(files[0]).name if len(files) == 1 else count(len(files), "file") * bool(files),
+        Path(files[0]).name if changed == 1 else count(changed, "file") * bool(files),
         count(len(entry.images), "image") * bool(entry.images),
         f"{seconds:.1f} s" * (seconds >= 1),
     )
@@ -139,6 +140,7 @@ def _cell(entry: Entry, expanded: bool, cwd: Path, width: int) -> list[Line]:
         lines += behind(("  │ ", ACCENT), code(inner, entry.code))
         body = plain(inner, output) if output else []
         body += [row(inner, ("± ", ACCENT), short_path(Path(file), cwd)) for file in files]
+        body += [row(inner, (f"  and {entry.more_files:,} more", MUTED))] * bool(entry.more_files)
         return lines + behind("    ", body)
     # After a failed command, the last line only gives its status.
     kept = _LIVE_LINES if running or entry.exit_code else 1 if entry.status == "error" else 0

@@ -53,7 +53,9 @@ class Entry(Model):
     attachments: list[str] = Field(default_factory=list)
     """What came with a prompt, a short label each."""
     files: list[str] = Field(default_factory=list)
-    """Absolute paths of the files that a cell changed."""
+    """Absolute paths of the files that a cell changed, up to 1,000. `prime.changes` has all."""
+    more_files: int = 0
+    """How many `files` leaves out."""
     duration_ms: int | None = None
     exit_code: int | None = None
     """Of a `command`, or of the last command that failed in a cell."""

@@ -99,7 +99,8 @@ local function cell_summary(entry)
   local parts = { exited and "exit " .. exited or (STATUSES[entry.status] or {}).word }
   local files = entry.files or {}
   if #files > 0 then
-    table.insert(parts, #files == 1 and vim.fs.basename(files[1]) or format.count(#files, "file"))
+    local count = #files + (entry.moreFiles or 0)
+    table.insert(parts, count == 1 and vim.fs.basename(files[1]) or format.count(count, "file"))
   end
   if #(entry.images or {}) > 0 then
     table.insert(parts, format.count(#entry.images, "image"))
@@ -149,6 +150,9 @@ function KINDS.toolResult(drawing, entry)
   end
   for _, path in ipairs(entry.files or {}) do
     table.insert(body, "- " .. format.one_line(format.path(path)))
+  end
+  if (entry.moreFiles or 0) > 0 then
+    table.insert(body, "- and " .. format.count(entry.moreFiles, "more file"))
   end
   local icon = (STATUSES[entry.status] or STATUSES.ok).icon
   local title = { format.one_line(entry.title) }
