@@ -307,7 +307,7 @@ def test_a_cell_that_changed_thousands_of_files_counts_them_all(neovim, warm):
     nvim = neovim()
     nvim.command(f"Prime attach {session}")
     nvim.sees("It is built.", "2500 files")
-    assert nvim.lines().count("- /out/999.js") == nvim.lines().count("- and 1500 more files") == 1
+    assert "- /out/999.js\n- and 1500 more files" in nvim.chat()
 
 
 def test_long_run_keeps_the_buffer_short_and_loses_nothing(nvim, model):
