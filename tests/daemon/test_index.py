@@ -56,6 +56,17 @@ def test_damage_that_shows_only_later_costs_an_active_session_nothing(prime, mod
     prime.expect_in_log("roster-1.sqlite again")
 
 
+def test_rows_of_a_release_with_other_fields_are_listed_with_those_of_this_one(prime):
+    family(prime)
+    before = prime.client("prime.agents", descendants=True)
+    prime.client.close()
+    prime.run("shutdown")
+    with closing(sqlite3.connect(prime.home / "roster-1.sqlite")) as index, index:
+        index.execute("UPDATE infos SET info = json_remove(info, '$.badges', '$.treeUsage')")
+        index.execute("PRAGMA user_version = 1")
+    assert prime.lsp()("prime.agents", descendants=True) == before
+
+
 def test_a_resting_trees_sums_follow_its_members(prime):
     root, child = family(prime)
     prime.run("shutdown")

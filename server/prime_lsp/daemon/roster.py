@@ -4,6 +4,7 @@ import json
 import logging
 import sqlite3
 import time
+import zlib
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing, suppress
 from functools import partial
@@ -21,7 +22,7 @@ _Statement = tuple[str, Sequence[Sequence[object]]]
 # With an exclusive lock it needs no shared-memory file, so it also opens on a full disk.
 _SCHEMA = """
 PRAGMA locking_mode = EXCLUSIVE; PRAGMA journal_mode = WAL; PRAGMA synchronous = OFF;
-PRAGMA cache_size = -512;
+PRAGMA cache_size = -512; PRAGMA temp_store = MEMORY;
 CREATE TABLE IF NOT EXISTS briefs (
     number INTEGER PRIMARY KEY, id TEXT UNIQUE, parent TEXT, root TEXT, name TEXT, cwd TEXT,
     last_activity TEXT, archived INTEGER, origin TEXT, can_stop INTEGER, is_live INTEGER,
@@ -51,6 +52,8 @@ _WANTED = """
 AND instr(CASE WHEN ?3 AND origin != '' THEN origin ELSE cwd END || '/', ?4) = 1
 """
 _NEWEST_FIRST = "ORDER BY last_activity DESC, id DESC"
+_FIELDS = zlib.crc32(" ".join(AgentInfo.model_fields).encode()) >> 1
+"""Rows are sent as they are stored, so they must have the fields of this release."""
 _NO_LIMIT = 2**62
 _RETRY_SECONDS = 5
 
@@ -166,7 +169,7 @@ class Roster:
         return self._column("SELECT DISTINCT root FROM briefs WHERE NOT rests")
 
     def put(self, rows: Sequence[AgentInfo]) -> None:
-        self._guarded(partial(self._write, _putting(rows, rests)))
+        self._guarded(partial(self._write, _putting(rows)))
 
     def remove(self, session_ids: Iterable[str]) -> None:
         ids = [(session_id,) for session_id in session_ids]
@@ -191,11 +194,17 @@ class Roster:
                 self._database, self._retry_at = on_disk, None
 
     def _migrate(self) -> None:
-        """The sums in 0.1's table are out of date, so every tree counts as active once."""
-        if self._database.execute("SELECT 1 FROM sqlite_master WHERE name = 'agents'").fetchall():
-            stored = self._database.execute("SELECT info FROM agents ORDER BY rowid")
-            rows = [parsed(info) for (info,) in stored]
-            self._write([*_putting(rows, lambda _: False), ("DROP TABLE agents", [()])])
+        """Rows that are out of date count as active, so that the index works them out again."""
+        query = self._database.execute
+        renewing: list[_Statement] = [
+            ("UPDATE briefs SET rests = 0", [()]),
+            (f"PRAGMA user_version = {_FIELDS}", [()]),
+        ]
+        if query("SELECT 1 FROM sqlite_master WHERE name = 'agents'").fetchall():  # That of 0.1.
+            rows = [parsed(info) for (info,) in query("SELECT info FROM agents ORDER BY rowid")]
+            self._write([*_putting(rows), ("DROP TABLE agents", [()]), *renewing])
+        elif query("PRAGMA user_version").fetchall() != [(_FIELDS,)]:
+            self._write(renewing)
 
     def _infos(self, where: str, *values: object) -> list[AgentInfo]:
         return self._select(lambda row: parsed(row[0]), f"{_INFOS} WHERE {where}", *values)
@@ -251,7 +260,7 @@ def _open(file: Path | str) -> sqlite3.Connection:
     return database
 
 
-def _putting(rows: Sequence[AgentInfo], rests: Callable[[AgentInfo], bool]) -> list[_Statement]:
+def _putting(rows: Sequence[AgentInfo]) -> list[_Statement]:
     briefs = [(*_brief_of(a), a.origin, a.can_stop, a.is_live, rests(a)) for a in rows]
     infos = [(a.session_id, json.dumps(a.wire(), ensure_ascii=False)) for a in rows]
     return [(_PUT_BRIEF, briefs), (_PUT_INFO, infos)]

@@ -65,11 +65,10 @@ class SessionIndex:
         self._unreadable: dict[str, str] = {}
         self._scanned_at = 0
         self.roster = Roster(paths.state_dir / "roster-1.sqlite", self._refill)
-        rows = [
-            info for root in self.roster.active_roots() for info in self._hold(root).rows.values()
-        ]
-        # A running agent's worker may have outlived the last daemon, or else is restarted.
-        self._update([info if info.state == "running" else info.unloaded() for info in rows])
+        for root_id in self.roster.active_roots():
+            rows = self._hold(root_id).rows.values()
+            # A running agent's worker may have outlived the last daemon, or else is restarted.
+            self._update([info if info.state == "running" else info.unloaded() for info in rows])
 
     def active(self) -> list[AgentInfo]:
         """The members of each tree in which something goes on, waits or is due."""
