@@ -176,27 +176,47 @@ def test_a_secret_is_redacted_wherever_base64_wraps_it_and_a_stream_is_cut(width
 @pytest.mark.parametrize(
     "command",
     [
-        *("xxd", "xxd -g1 -u", "xxd -c 32 -g4", "xxd -p", "hexdump", "hexdump -C", "hexdump -c"),
+        *("xxd", "xxd -g1 -u", "xxd -c 32 -g4", "hexdump", "hexdump -C", "hexdump -c", "od"),
         *("od -c", "od -a", "od -x", "od -Ax -tx1z", "od -An -c", "od -An -tx1", "od -c -tx1"),
+        "od -bc",
     ],
 )
-def test_a_dump_shows_all_but_the_secret_however_a_stream_is_cut(command):
+def test_a_dump_shows_all_but_the_secret_wherever_the_file_or_the_stream_is_cut(command):
     """Two secrets of one length must leave the same text, which is then free of both."""
     rng = random.Random(1)
 
-    def dumped(secret, before, after="\r\nDEBUG=1\r\n"):
-        data = f"\ufeff{'#' * before}KEY={secret}{after}".encode()
+    def dumped(secret, before):
+        data = f"\ufeff{'#' * before}KEY={secret}\r\nDEBUG=1\r\n".encode()
         return subprocess.check_output(command.split(), input=data).decode()
 
-    for size, before in itertools.product((4, 9, 30), range(0, 17, 3)):
-        pair = [f"s{rng.randbytes(size).hex()}{end}" for end in "xy"]
+    for size, before in itertools.product((4, 9, 30), range(64, 81, 3)):
+        pair = [rng.randbytes(size).hex() for _ in "ab"]
         secrets = Secrets(lambda: pair)  # noqa: B023
-        one, other = (dumped(secret, before) for secret in pair)
-        shown = secrets.redact(one)
-        assert shown == secrets.redact(other) and shown[:14] == one[:14]
-        assert in_pieces(secrets, one, rng, shortest=20 if command == "xxd -p" else 1) == shown
-        assert secrets.redact(harmless := dumped("plain", before)) == harmless
+        for part in (slice(6), slice(-6, None), slice(None)):
+            one, other = (dumped(secret[part], before) for secret in pair)
+            shown = secrets.redact(one)
+            assert shown == secrets.redact(other) and shown[:50] == one[:50]
         assert secrets.redact(repr(f"\n{one}")) == secrets.redact(repr(f"\n{other}"))
+        assert secrets.redact(harmless := dumped("plain", before)) == harmless
+        for cut in rng.sample([at for at in range(len(one)) if one[at - 1] != "\n"], 20):
+            first, held = secrets.redact_stream(one[:cut], final=False)
+            assert first + secrets.redact(held + one[cut:]) == shown
+
+
+@pytest.mark.quick
+@pytest.mark.parametrize("text", ["Choose:\n  1) a\n > ", "  50", "0", "001 Go? ", "  12 34\n 0"])
+def test_a_prompt_with_no_newline_is_not_held_back_as_part_of_a_dump(text):
+    assert Secrets(lambda: ["~hunter2-hunter2"]).redact_stream(text, final=False) == (text, "")
+
+
+@pytest.mark.quick
+def test_a_secret_is_redacted_in_hex_and_when_a_third_of_it_is_cut_off():
+    data = (secret := "Zq7Kx9Wm2Pv4Rt8Yb3Nc6Hd1").encode()
+    secrets = Secrets(lambda: [secret])
+    for shown in (data.hex(), data.hex(" "), secret[:16]):
+        assert secrets.redact(f"<{shown}>") == "<[redacted]>"
+    wrapped = subprocess.check_output(["od", "-An", "-tx1", "-w30"], input=b"#" * 20 + data)
+    assert "64" not in secrets.redact(wrapped.decode().replace(" ", ""))
 
 
 def test_the_model_can_look_for_a_bom_in_a_dot_env_without_seeing_its_secret(warm):

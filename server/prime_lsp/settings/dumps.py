@@ -11,21 +11,31 @@ _BREAK = r"(?:\n|\\n)"
 """The lines may be in a `repr`."""
 _START = rf"(?:{_OFFSET}|{_BREAK}) ++"
 _END = r"""(?=\\n|['"\r\n]|\Z)"""
-_DIGITS = "[0-9a-fA-F]{2}"
 _GUTTER = rf"(?:(?!(?:\\n)?{_OFFSET}[: ])[^\n]){{1,258}}"
-_MARKED_GUTTER = rf"(?:((?=[|>]){_GUTTER})|{_END})"
+_DIGITS = "[0-9a-fA-F]{2}"
 _CHARACTER = r" (?:  [^\n]| (?:\\+.|sp|nl|cr|ht)|[0-7]{3}|nul|del)"
-_BEGUN = re.compile(
-    r"0|00[0-9a-f]*(?::|:? .*)?|(?> ++(?:[0-9a-f]{1,4}|\\?\S|[a-z]{2,3})(?!\S))* *(?: >.*)?"
-)
-_GOES_ON = re.compile(r"\s?(?:[ 0].*\n)?")
-"""After the last line of a dump. `od -c -tx1` has a line of each format in turn."""
+_SHORTEST_FULL_LINE = 8
+"""In bytes."""
 _LONGEST_LINE = 1000
 
 
-def _swapped(data: str) -> bytes:
-    """`hexdump` and `od -x` show words, with the second byte first."""
-    return b"".join(bytes.fromhex(word)[::-1] for word in data.split())
+class _Format(NamedTuple):
+    line: re.Pattern[str]
+    """Its groups are the data, and the same as text if it has that too."""
+    cell: re.Pattern[str]
+    decode: Callable[[str], bytes]
+    cell_bytes: int = 1
+
+
+def _numbers(cell: str, base: int, size: int) -> _Format:
+    """In a word, as `hexdump` and `od` show them, the second byte comes first."""
+
+    def decode(data: str) -> bytes:
+        words = (int(word, base) % 256**size for word in data.split())
+        return b"".join(word.to_bytes(size, "little") for word in words)
+
+    line = rf"{_START}((?:{cell}(?!\w) *+)+)(?:((?=[|>]){_GUTTER})|{_END}|(?P<other>))"
+    return _Format(re.compile(line), re.compile(cell), decode, size)
 
 
 def _characters(data: str) -> bytes:
@@ -35,37 +45,20 @@ def _characters(data: str) -> bytes:
     return bytes(byte(cell.strip()) % 256 for cell in re.findall(_CHARACTER, data))
 
 
-class _Format(NamedTuple):
-    line: re.Pattern[str]
-    """Its groups are the data, and the same as text if it has that too."""
-    decode: Callable[[str], bytes]
-    cell: re.Pattern[str]
-    cell_bytes: int = 1
-
-
+_XXD = rf"{_OFFSET}:((?: (?:{_DIGITS})+)+)(?:  ++({_GUTTER}))?"
+# `od -bc` has a line of characters after each line of octal bytes.
+_NOT_OCTAL = rf"(?!(?: [0-7]{{3}})+{_END})"
+_CHARACTERS = rf"(?:{_OFFSET}|{_BREAK}(?: {{7}})?){_NOT_OCTAL}((?:{_CHARACTER})+){_END}()"
 _FORMATS = [
-    _Format(
-        re.compile(rf"{_OFFSET}:((?: (?:{_DIGITS})+)+)(?:  ++({_GUTTER}))?"),
-        bytes.fromhex,
-        re.compile(_DIGITS),
-    ),
-    _Format(
-        re.compile(rf"{_START}((?:{_DIGITS}(?!\w) *+)+){_MARKED_GUTTER}"),
-        bytes.fromhex,
-        re.compile(_DIGITS),
-    ),
-    _Format(
-        re.compile(rf"{_START}((?:{_DIGITS * 2}(?!\w) *+)+){_MARKED_GUTTER}"),
-        _swapped,
-        re.compile(_DIGITS * 2),
-        2,
-    ),
-    _Format(
-        re.compile(rf"(?:{_OFFSET}|{_BREAK}(?: {{7}})?)((?:{_CHARACTER})+){_END}()"),
-        _characters,
-        re.compile(_CHARACTER),
-    ),
+    _Format(re.compile(_XXD), re.compile(_DIGITS), bytes.fromhex),
+    _Format(re.compile(_CHARACTERS), re.compile(_CHARACTER), _characters),
+    _numbers(_DIGITS, 16, 1),
+    _numbers(_DIGITS * 2, 16, 2),
+    _numbers("[0-7]{3}", 8, 1),
+    _numbers("[0-7]{6}", 8, 2),
 ]
+_ANY = re.compile(rf"{_OFFSET}[: ]|{_BREAK} ++(?:[0-9a-f]{{2,6}} ++[0-9a-f]{{2}}|\\*\S\S? {{2}})")
+"""One search, which spares most texts the others."""
 
 
 class Dump:
@@ -89,13 +82,7 @@ class Dump:
             if line[2]:
                 yield line.start(2) - 1, line.end(2) - 1
 
-    @property
-    def may_go_on(self) -> bool:
-        last = self._lines[-1]
-        is_near = len(last.string) - last.end() < _LONGEST_LINE
-        return is_near and bool(_GOES_ON.fullmatch(last.string, last.end()))
-
-    def begins(self, at: int) -> int:
+    def line_start(self, at: int) -> int:
         """Where the line with this byte begins in the original text."""
         line = self._lines[self._line_at(at)]
         return line.start() - (line[0][0] != "\n")
@@ -105,13 +92,25 @@ class Dump:
 
 
 def dumps_in(text: str) -> list[Dump]:
-    padded = f"\n{text}"
-    found = ((form, list(form.line.finditer(padded))) for form in _FORMATS)
-    return [Dump(form, lines) for form, lines in found if lines]
+    if not _ANY.search(padded := f"\n{text}"):
+        return []
+    # A line that goes on with other text still matches, or each number in it would be tried again.
+    return [
+        Dump(form, lines)
+        for form in _FORMATS
+        if (lines := [line for line in form.line.finditer(padded) if line.lastgroup != "other"])
+    ]
 
 
-def unfinished_line_at(text: str) -> int:
-    """The start of the last line if it may become one of a dump, or else the end of the text."""
-    start = text.rfind("\n") + 1
-    is_dump = len(text) - start < _LONGEST_LINE and _BEGUN.fullmatch(text, start)
-    return start if is_dump else len(text)
+def cut_dump_at(text: str) -> int | None:
+    """If a pipe has cut the text within a dump, where its last lines begin.
+
+    Two whole lines are among them, since a dump can have two formats in turn.
+    """
+    *whole, rest = text[-3 * _LONGEST_LINE :].rsplit("\n", 3)
+    if not (whole and rest.startswith(("0", " "))):
+        return None
+    last = "\n".join(whole[-2:]) if whole[-1] == "*" else whole[-1]  # It stands for repeated lines.
+    if all(len(dump.text) < _SHORTEST_FULL_LINE for dump in dumps_in(last)):
+        return None
+    return len(text) - len("\n".join([*whole[-2:], rest]))

@@ -13,13 +13,15 @@ from itertools import accumulate
 from pathlib import Path
 from urllib.parse import quote, quote_plus, unquote
 
-from prime_lsp.settings.dumps import Dump, dumps_in, unfinished_line_at
+from prime_lsp.settings.dumps import Dump, cut_dump_at, dumps_in
 
 PLACEHOLDER = "[redacted]"
 SHORTEST = 8
 
-_HEAD = 20
-"""A secret that was cut short is still recognised by this many characters."""
+_SHORTEST_HEAD, _LONGEST_HEAD = 12, 20
+"""A secret that was cut short is still recognised by its first two thirds, within these bounds."""
+_FRAGMENT = 6
+"""So many of its bytes are recognised in a dump, of which `head` and `grep` show only parts."""
 _LARGEST_FILE = 2**20
 _MOST_ENTRIES_SEARCHED = 20_000
 _NOT_SEARCHED = ("node_modules", "venv", "site-packages", "target", "__pycache__")
@@ -119,8 +121,8 @@ def _forms(secret: str) -> set[str]:
 
 
 def _encodings(data: bytes) -> Iterator[str]:
-    """As in a dump, in hex, in a URL, and anywhere within base64, such as a Basic header's."""
-    yield from (data.decode("latin-1"), data.hex())
+    """In hex, as it appears in a URL, and anywhere within base64, such as a Basic header's."""
+    yield from (data.hex(), data.hex(" "))
     yield from (quote(data), quote(data, safe=""), quote_plus(data))
     for offset in range(3):
         # The characters at each end also depend on the bytes around the secret.
@@ -129,25 +131,27 @@ def _encodings(data: bytes) -> Iterator[str]:
             yield encode(bytes(offset) + data).decode()[own]
 
 
+def _merged(found: Iterable[tuple[int, int]]) -> list[tuple[int, int]]:
+    spans: list[tuple[int, int]] = []
+    for start, end in sorted(found):
+        if spans and start < spans[-1][1]:
+            start, end = spans[-1][0], max(end, spans.pop()[1])
+        spans.append((start, end))
+    return spans
+
+
 class _Unwrapped:
-    """A text with its lines of base64 joined. It has the methods of a `Dump`."""
+    """A text with its lines of base64 joined."""
 
-    may_go_on = True
-
-    def __init__(self, wrapped: str, ends: list[re.Match[str]]) -> None:
-        self.text = _WRAP.sub("", wrapped)
+    def __init__(self, wrapped: str) -> None:
+        self.wrapped = wrapped
+        ends = list(_WRAP.finditer(wrapped))
+        self.text = _WRAP.sub("", wrapped) if ends else wrapped
         self._removed = list(accumulate((len(end[0]) for end in ends), initial=0))
         self._joints = [end.start() - gone for end, gone in zip(ends, self._removed, strict=False)]
 
-    def shown(self, start: int, end: int) -> Iterator[tuple[int, int]]:
-        yield self.begins(start), self.begins(end - 1) + 1
-
-    def begins(self, at: int) -> int:
+    def in_wrapped(self, at: int) -> int:
         return at + self._removed[bisect_right(self._joints, at)]
-
-
-_Views = list[_Unwrapped | Dump]
-"""Other ways to read a text."""
 
 
 class Secrets:
@@ -159,6 +163,7 @@ class Secrets:
         self._known: set[str] = set()
         self._values: dict[str, set[str]] = {}
         """Every form of them, by its first characters."""
+        self._fragments: set[str] = set()
         self._stamps: dict[str, object] = {}
         self._unsearched: list[Path] = []
 
@@ -205,10 +210,10 @@ class Secrets:
         if not text:
             return "", ""
         self.refresh()
-        views = self._views(text, final)
-        hold = len(text) if final else self._unfinished_at(text, views)
+        joined = _Unwrapped(text)
+        hold = len(text) if final else self._unfinished_at(joined)
         parts, done = [], 0
-        for start, end in self._spans(text, views):
+        for start, end in self._spans(joined):
             if start >= hold:
                 break
             parts += [text[done:start], PLACEHOLDER]
@@ -221,7 +226,7 @@ class Secrets:
         if after.count(PLACEHOLDER) <= before.count(PLACEHOLDER):
             return False
         self.refresh()
-        held = [before[start:end] for start, end in self._spans(before)]
+        held = [before[start:end] for start, end in self._spans(_Unwrapped(before))]
         held += (key[0] for key in _PRIVATE_KEY.finditer(before))
         return any(after.count(secret) < before.count(secret) for secret in held)
 
@@ -233,7 +238,7 @@ class Secrets:
         self.refresh()
         real: dict[str, list[list[str]]] = {}
         for line in before.splitlines():
-            if values := [line[start:end] for start, end in self._spans(line)]:
+            if values := [line[start:end] for start, end in self._spans(_Unwrapped(line))]:
                 real.setdefault(_PUNCTUATION.sub("", self.redact(line)), []).append(values)
         lines = after.splitlines(keepends=True)
         for index, line in enumerate(lines):
@@ -249,25 +254,28 @@ class Secrets:
         new = set(values) - self._known
         self._known |= new
         for value in (form for secret in new for form in _forms(secret)):
-            self._values.setdefault(value[:_HEAD], set()).add(value)
+            head = min(max(len(value) * 2 // 3, _SHORTEST_HEAD), _LONGEST_HEAD)
+            self._values.setdefault(value[:head], set()).add(value)
+        for data in (secret.encode(errors="replace").decode("latin-1") for secret in new):
+            self._fragments.update(
+                data[at : at + _FRAGMENT] for at in range(len(data) - _FRAGMENT + 1)
+            )
 
-    def _views(self, text: str, final: bool = True) -> _Views:
+    def _spans(self, joined: _Unwrapped) -> list[tuple[int, int]]:
         if not self._values:
             return []
-        ends = list(_WRAP.finditer(text))
-        whole_lines = text if final else text[: unfinished_line_at(text)]
-        return [*dumps_in(whole_lines), *([_Unwrapped(text, ends)] if ends else [])]
+        found = list(self._find(text := joined.wrapped))
+        if joined.text != text:
+            at = joined.in_wrapped
+            found += ((at(start), at(end - 1) + 1) for start, end in self._find(joined.text))
+        for dump in dumps_in(text):
+            found += (part for span in self._dumped(dump) for part in dump.shown(*span))
+        return _merged(found)
 
-    def _spans(self, text: str, views: _Views | None = None) -> list[tuple[int, int]]:
-        found = list(self._find(text))
-        for view in self._views(text) if views is None else views:
-            found += (part for span in self._find(view.text) for part in view.shown(*span))
-        spans: list[tuple[int, int]] = []
-        for start, end in sorted(found):
-            if spans and start < spans[-1][1]:
-                start, end = spans[-1][0], max(end, spans.pop()[1])
-            spans.append((start, end))
-        return spans
+    def _dumped(self, dump: Dump) -> list[tuple[int, int]]:
+        text, fragments = dump.text, self._fragments
+        starts = (at for at in range(len(text)) if text[at : at + _FRAGMENT] in fragments)
+        return _merged((at, at + _FRAGMENT) for at in starts)
 
     def _find(self, text: str) -> Iterator[tuple[int, int]]:
         # Plain searches are much faster than one pattern with all the alternatives.
@@ -281,25 +289,23 @@ class Secrets:
             end = start + max(len(os.path.commonprefix(pair)) for pair in pairs)  # noqa: RUF071
             yield start, end
 
-    def _unfinished_at(self, wrapped: str, views: _Views) -> int:
-        hold = self._cut_short_at(wrapped)
-        for view in views:
-            if view.may_go_on and (at := self._cut_short_at(view.text)) < len(view.text):
-                hold = min(hold, view.begins(at))
+    def _unfinished_at(self, joined: _Unwrapped) -> int:
+        hold = self._cut_short_at(wrapped := joined.wrapped)
+        if joined.text != wrapped:
+            hold = min(hold, joined.in_wrapped(self._cut_short_at(joined.text)))
         if self._values and (line := _MAY_WRAP.search(wrapped, max(hold - _BEFORE_WRAP, 0), hold)):
             hold = line.start()
-        if self._values:
-            hold = self._before_dumped(min(hold, unfinished_line_at(wrapped)), views)
+        if self._values and (cut := cut_dump_at(wrapped)) is not None:
+            hold = self._before_dumped(wrapped, min(hold, cut))
         key = wrapped.rfind(_KEY_START, max(len(wrapped) - _LONGEST_KEY, 0))
         return min(key, hold) if key >= 0 and "-----END " not in wrapped[key:hold] else hold
 
-    def _before_dumped(self, hold: int, views: _Views) -> int:
-        """A secret in a dump is recognised only with all its lines, so they are held together."""
+    def _before_dumped(self, text: str, hold: int) -> int:
+        """The lines of one secret are held together, since the last may have little of it."""
         reaches = [
-            (view.begins(start), max(view.shown(start, end))[1])
-            for view in views
-            if isinstance(view, Dump)
-            for start, end in self._find(view.text)
+            (dump.line_start(start), max(dump.shown(start, end))[1])
+            for dump in dumps_in(text)
+            for start, end in self._dumped(dump)
         ]
         for start, end in sorted(reaches, reverse=True):
             hold = start if start < hold < end else hold
