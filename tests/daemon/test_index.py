@@ -2,6 +2,8 @@
 
 import random
 import sqlite3
+import subprocess
+import sys
 from contextlib import closing
 
 import pytest
@@ -39,6 +41,35 @@ def test_a_lost_index_is_made_again_from_the_logs(prime):
     for file in prime.home.glob("roster*"):
         file.write_bytes(b"not a database" * 100)
     assert rows(prime) == [("The first prompt", 1), ("kid", 0)]
+
+
+def test_heartbeats_names_and_archive_marks_outlive_the_index(prime, model):
+    model.respond("Seen.")
+    for name in ("beating", "cleared", "away"):
+        prime.ask(f"/name {name}")
+        prime.ask("-r", name, "/heartbeat every 1h Look")
+    prime.ask("-r", "cleared", "/heartbeat clear")
+    prime.ask("-r", "away", "/archive")
+    prime.run("shutdown")
+    for file in prime.home.glob("roster*"):
+        file.unlink()
+
+    def found():
+        return {a["name"]: (a["archived"], bool(a["standing"])) for a in prime.sessions()}
+
+    wanted = {"beating": (False, True), "cleared": (False, False), "away": (True, False)}
+    wait_for(lambda: found() == wanted)
+    assert len(prime.status()["workers"]) == 1
+
+
+def test_a_worker_that_starts_as_the_daemon_ends_leaves_quietly(prime):
+    root, _ = family(prime)
+    prime.client.close()
+    prime.run("shutdown")
+    wait_for(lambda: not prime.processes())
+    command = [sys.executable, "-m", "prime_lsp.worker", prime.home, prime.home, root]
+    ended = subprocess.run(command, env=prime.env, capture_output=True, text=True, check=True)
+    assert ended.stderr == ""
 
 
 def test_damage_that_shows_only_later_costs_an_active_session_nothing(prime, model):

@@ -145,6 +145,9 @@ class Roster:
         where = "name = ?1 OR instr(id, ?1) = 1"
         return self._select(Brief._make, f"{_BRIEFS} WHERE {where}", reference)
 
+    def is_empty(self) -> bool:
+        return not self._column("SELECT id FROM briefs LIMIT 1")
+
     def ids(self) -> list[str]:
         return self._column("SELECT id FROM briefs")
 

@@ -1,6 +1,6 @@
 """What is known of every stored session, so that listing them reads no log.
 
-It is an index: when it is missing or damaged, it is made again from the logs' first lines. The
+It is an index: when it is missing or damaged, it is made again from the logs. The
 roster has every row as it now is. Only trees in which something goes on are also held in memory.
 """
 
@@ -19,6 +19,7 @@ from prime_lsp.daemon.roster import Listed, Roster, parsed, rests
 from prime_lsp.protocol.base import Encoded, timestamp
 from prime_lsp.protocol.errors import PrimeError
 from prime_lsp.protocol.public.agents import AgentInfo, AgentsParams, Totals
+from prime_lsp.sessions.marks import Marks, marks_in
 from prime_lsp.sessions.paging import opening
 from prime_lsp.settings.gil import in_turns
 from prime_lsp.settings.paths import Paths
@@ -64,7 +65,10 @@ class SessionIndex:
         """The same, by member."""
         self._unreadable: dict[str, str] = {}
         self._scanned_at = 0
+        self._is_refilling = False
         self.roster = Roster(paths.state_dir / "roster-1.sqlite", self._refill)
+        if self.roster.is_empty():
+            self._refill()
         for root_id in self.roster.active_roots():
             rows = self._hold(root_id).rows.values()
             # A running agent's worker may have outlived the last daemon, or else is restarted.
@@ -265,8 +269,11 @@ class SessionIndex:
 
     def _refill(self) -> None:
         self.roster.put(self.active())
-        self._scanned_at = 0
-        self.scan()
+        self._scanned_at, self._is_refilling = 0, True
+        try:
+            self.scan()
+        finally:
+            self._is_refilling = False
 
     def _read(self, session_id: str) -> AgentInfo | None:
         path = self._paths.log(session_id)
@@ -275,18 +282,21 @@ class SessionIndex:
             modified = datetime.fromtimestamp(path.stat().st_mtime, UTC)
             if header.id != session_id:
                 raise PrimeError(f"{path} is another session's log; use `prime-lsp import` on it.")
+            marks = marks_in(path) if self._is_refilling else Marks()
         except (PrimeError, OSError) as error:
             self._unreadable[session_id] = str(error)
             return None
         return AgentInfo(
             session_id=session_id,
-            name=header.name or first_prompt or "New session",
+            name=marks.name or header.name or first_prompt or "New session",
             parent_id=header.parent_id,
             root_id=header.root_id or session_id,
             cwd=header.cwd,
             origin=header.confinement and header.confinement.origin,
             host=header.host,
             last_activity=timestamp(modified),
+            archived=marks.archived,
+            wake_at=timestamp() if marks.heartbeats else None,  # Its worker knows the real time.
         )
 
 

@@ -15,7 +15,7 @@ from anyio.abc import TaskGroup
 from prime_lsp.agent import prompt
 from prime_lsp.agent.family import Family
 from prime_lsp.agent.turn_state import ABORTED
-from prime_lsp.client.daemon import DaemonClient
+from prime_lsp.client.daemon import DaemonClient, NoDaemon
 from prime_lsp.llm import gateway
 from prime_lsp.protocol.base import Model, Nothing, SessionParams
 from prime_lsp.protocol.errors import Disconnected, PrimeError
@@ -84,7 +84,10 @@ class Worker:
 
     async def run(self) -> None:
         daemon = self._daemon
-        await daemon.connect()
+        try:
+            await daemon.connect()
+        except NoDaemon:  # It was shut down just after it asked for this worker.
+            return
         assert daemon.welcome
         async with AsyncExitStack() as closing:
             self._adopt(daemon.welcome.environment)

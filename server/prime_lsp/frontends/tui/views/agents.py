@@ -210,7 +210,8 @@ class AgentsView(View):
     async def _archive(self, agent: AgentInfo) -> None:
         params = ArchiveParams(session_id=agent.session_id, archived=not agent.archived)
         await self.ui.client.call(ARCHIVE, params)
-        self.ui.say("Archived. Press a to show what is archived." * params.archived)
+        hint = "" if self._with_archived else " Press a to show what is archived."
+        self.ui.say(f"Archived.{hint}" * params.archived)
 
     async def _delete(self, agent: AgentInfo) -> None:
         async def delete() -> None:
