@@ -9,6 +9,7 @@ import psutil
 import pytest
 
 from support.cells import begin, more, unload
+from support.environments import make_venv
 from support.waiting import wait_for
 
 DEFINITIONS = """
@@ -245,6 +246,49 @@ globals().update({f'holder{n}': [wide, n] for n in range(12)})
         notice, seen = more(warm, "exit()", f"{change}\n{look}")
         assert "Lost: nothing" in notice + seen
         assert seen.endswith(str((times, *[5 + times] * 2, 3, 1, *[5 + times] * 2, 6)))
+
+
+def test_views_stay_joined_inside_other_values_and_read_only_ones_stay_so(warm):
+    warm.cells("""
+import numpy as np, types
+model = types.SimpleNamespace(flat=np.zeros(5000))
+layers = {'w': [model.flat[:4].reshape(2, 2)], 'b': model.flat[4:]}
+windows = np.lib.stride_tricks.sliding_window_view(model.flat[:6], 2)
+""")
+    change = "model.flat += 1; layers['b'][0] += 10"
+    look = "*map(int, (layers['w'][0].sum(), *windows[3])), windows.flags.writeable"
+    for times in (1, 2):
+        notice, seen = more(warm, "exit()", f"{change}\n{look}")
+        assert "Lost: nothing" in notice + seen
+        assert seen.endswith(str((4 * times, times, 11 * times, False)))
+
+
+@pytest.mark.parametrize("version", ["2.3", "3.1"])
+def test_a_write_to_a_frame_reaches_no_frame_that_it_was_made_from_or_into(prime, version):
+    make_venv(prime, "3.11", ".venv", f"pandas=={version}.*")
+    prime.cells("""
+import pandas as pd
+if pd.__version__ < '3':
+    pd.options.mode.copy_on_write = True
+class Table(pd.DataFrame):
+    @property
+    def _constructor(self): return kind
+kind = Table
+raw = pd.DataFrame({'name': ['a', 'b'], 'n': pd.array([1, 2]), 'x': [1.0, 2.0]})
+clean, column, table = raw.dropna(), raw['n'], Table(raw)
+splits = {'all': raw, 'renamed': raw.rename(columns=str.upper)}
+""")
+    change = """\
+clean.iloc[0] = ['clean', 3, 3.0]; column.iloc[0] = 4; table.iloc[0] = ['table', 5, 5.0]
+raw.iloc[1] = ['raw', 6, 6.0]
+frames = (splits['all'], clean, column, table, splits['renamed'])
+print(type(table).__name__, *(f.to_csv(header=False, index=False).split() for f in frames))"""
+    notice, seen = more(prime, "exit()", change)
+    assert "Lost: nothing" in notice + seen
+    assert seen.strip().endswith(
+        "Table ['a,1,1.0', 'raw,6,6.0'] ['clean,3,3.0', 'b,2,2.0'] ['4', '2'] "
+        "['table,5,5.0', 'b,2,2.0'] ['a,1,1.0', 'b,2,2.0']"
+    )
 
 
 def test_a_snapshot_does_not_take_its_kernel_past_the_memory_limit(warm):

@@ -19,6 +19,7 @@ from prime_lsp.runtime.bridge import namespace
 TOO_LARGE = "too large to save"
 
 _ALWAYS_SPARE = 8 * 2**20
+_COPY_ON_WRITE = "mode.copy_on_write"
 
 
 class TooLarge(pickle.PicklingError):
@@ -69,6 +70,36 @@ def cached(function: Callable[..., Any], parameters: dict[str, Any]) -> object:
     return functools.lru_cache(**parameters)(function)
 
 
+def fill_frame(frame: Any, saved: tuple[object, bool]) -> None:
+    """Stored snapshots name this function too.
+
+    pandas lets frames and series share data until one is written, but a pickle keeps the sharing
+    and forgets that rule. While a shallow copy lives, a write to `frame` copies the data first.
+    """
+    state, was_opted_in = saved
+    pandas = sys.modules["pandas"]
+    if was_opted_in and _is_pandas_2():
+        pandas.set_option(_COPY_ON_WRITE, True)
+    frame.__setstate__(state)
+    kind = pandas.Series if isinstance(frame, pandas.Series) else pandas.DataFrame
+    weakref.finalize(frame, id, kind(frame, copy=False))
+
+
+def _is_pandas_2() -> bool:
+    """There the rule is an option, which a new kernel would not have."""
+    return bool(sys.modules["pandas"].__version__.startswith("2."))
+
+
+def _is_opted_in() -> bool:
+    return _is_pandas_2() and sys.modules["pandas"].get_option(_COPY_ON_WRITE) is True
+
+
+def _classes(module: str, *names: str) -> tuple[type, ...]:
+    """None, unless a cell has imported the module."""
+    found = (getattr(sys.modules.get(module), name, None) for name in names)
+    return tuple(kind for kind in found if isinstance(kind, type))
+
+
 class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     """Refuses files, whose copies would reopen, truncate or misrepresent the original."""
 
@@ -80,6 +111,7 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         With a `file`, `dump` writes there, with no limit and no copy in memory.
         """
         self._buffer = _CappedBuffer(self, limit, memory)
+        self._frames = _classes("pandas", "DataFrame", "Series")
         super().__init__(file or self._buffer)
 
     def pickled(self, value: object) -> bytes:
@@ -99,6 +131,10 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         if isinstance(value, functools._lru_cache_wrapper) and value.__module__ == "__main__":
             # By default it is saved as a name, which the next kernel does not have.
             return cached, (value.__wrapped__, value.cache_parameters())
+        if issubclass(type(value), self._frames):
+            match value.__reduce_ex__(pickle.HIGHEST_PROTOCOL):
+                case (make, arguments, state, None, None) if state is not None:
+                    return make, arguments, (state, _is_opted_in()), None, None, fill_frame
         return super().reducer_override(value)
 
 
@@ -115,11 +151,16 @@ class VariablePickler(Pickler):
         """The text of each cell that defined a function in the value."""
         self.reductions: dict[int, tuple[Any, ...]] = {}
         """By `id`, for objects that are not to be pickled in their own way."""
+        self.arrays: list[weakref.ref[Any]] = []
+        """The NumPy arrays in the value, at any depth. One that was made to be pickled is gone."""
+        self._arrays = _classes("numpy", "ndarray")
         self._cells: dict[int, types.CellType] = {}
 
     def reducer_override(self, value: Any) -> Any:
         if id(value) in self.reductions:
             return self.reductions[id(value)]
+        if type(value) in self._arrays:
+            self.arrays.append(weakref.ref(value))
         if isinstance(value, types.CodeType):
             # cloudpickle would drop the file name, by which a traceback finds the cell's text.
             self.has_bytecode = True

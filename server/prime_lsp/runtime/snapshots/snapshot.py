@@ -17,6 +17,7 @@ import pickle
 import shutil
 import sys
 import types
+import weakref
 import zipfile
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -124,6 +125,12 @@ class Restored(Index):
     """The variables that have copies of any object that they shared."""
 
 
+class _Saved(NamedTuple):
+    values: dict[str, object]
+    """By member."""
+    arrays: list[weakref.ref[Any]]
+
+
 class Unreadable(Exception):
     """The snapshot as a whole cannot be used. The message says why."""
 
@@ -166,12 +173,9 @@ def set_aside(file: Path) -> None:
             source.replace(target)
 
 
-def _save_each(
-    archive: zipfile.ZipFile, pieces: Pieces, index: Index, limits: Limits
-) -> dict[str, object]:
-    """Gives the value of each member."""
+def _save_each(archive: zipfile.ZipFile, pieces: Pieces, index: Index, limits: Limits) -> _Saved:
     members: dict[int, str] = {}
-    saved: dict[str, object] = {}
+    saved = _Saved({}, [])
     room_inside = _MEMBERS_BYTES
     variables = user_variables()
     for name, value in variables.items():
@@ -187,7 +191,8 @@ def _save_each(
                 index.lost[name] = _reason(error)
                 continue
             member = members[id(value)] = f"{len(members)}.pickle"
-            saved[member] = value
+            saved.values[member] = value
+            saved.arrays.extend(pickler.arrays)
             size = sum(map(len, parts))
             if size <= min(_LARGEST_MEMBER, room_inside):
                 archive.writestr(member, b"".join(parts))
@@ -206,14 +211,17 @@ def _save_each(
 
 
 def _save_series(
-    archive: zipfile.ZipFile, pieces: Pieces, index: Index, limits: Limits, saved: dict[str, object]
+    archive: zipfile.ZipFile, pieces: Pieces, index: Index, limits: Limits, saved: _Saved
 ) -> None:
     """The small ones change most often, and go last so that the others' bytes stay the same."""
-    shared = {member: v for member, v in saved.items() if not isinstance(v, _SHARE_NOTHING)}
+    shared = {member: v for member, v in saved.values.items() if not isinstance(v, _SHARE_NOTHING)}
     large = {member: shared.pop(member) for member in index.pieces if member in shared}
-    series = VariablePickler(limits.variable, limits.memory)
+    # A view brings with it the array that it looks at, which may be another variable's.
+    series = VariablePickler(limits.variable * _VARIABLES_AT_CAP, limits.memory)
+    # Held until the end, so that no `id` goes to another object.
+    arrays = [array for held in saved.arrays if (array := held()) is not None]
     with suppress(ValueError):  # A running cell has given one another shape meanwhile.
-        series.reductions = views_among(saved.values())
+        series.reductions = views_among(arrays)
     for member, value in (large | {_TOGETHER: shared}).items():
         try:
             parts = series.parts(value)
