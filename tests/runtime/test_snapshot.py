@@ -263,6 +263,20 @@ windows = np.lib.stride_tricks.sliding_window_view(model.flat[:6], 2)
         assert seen.endswith(str((4 * times, times, 11 * times, False)))
 
 
+def test_a_view_of_a_dict_stays_live_and_an_array_is_not_cut_off_from_its_file(warm):
+    warm.cells("""
+import collections, numpy as np, types
+plain, ordered = {'a': 1}, collections.OrderedDict(a=1)
+views = [plain.keys(), plain.values(), ordered.items(), types.MappingProxyType(plain)]
+written = np.memmap('data', dtype='u1', mode='w+', shape=2)
+read, copied = np.memmap('data', mode='r'), written.copy()
+""")
+    look = "plain['b'] = ordered['b'] = 2\n*map(list, views), len(read), len(copied)"
+    notice, seen = more(warm, "exit()", look)
+    assert "Lost: written (an array that writes to a file cannot be saved)." in notice + seen
+    assert seen.endswith("(['a', 'b'], [1, 2], [('a', 1), ('b', 2)], ['a', 'b'], 2, 2)")
+
+
 @pytest.mark.parametrize("version", ["2.3", "3.1"])
 def test_a_write_to_a_frame_reaches_no_frame_that_it_was_made_from_or_into(prime, version):
     make_venv(prime, "3.11", ".venv", f"pandas=={version}.*")

@@ -1,14 +1,17 @@
 """Values as bytes, with the functions and classes that cells defined."""
 
 import functools
+import gc
 import io
 import linecache
 import marshal
 import math
+import operator
 import pickle
 import sys
 import types
 import weakref
+from collections import OrderedDict
 from collections.abc import Callable
 from typing import Any, BinaryIO
 
@@ -20,6 +23,15 @@ TOO_LARGE = "too large to save"
 
 _ALWAYS_SPARE = 8 * 2**20
 _COPY_ON_WRITE = "mode.copy_on_write"
+_VIEWS_OF_MAPPINGS: dict[type, Callable[[Any], object]] = {
+    types.MappingProxyType: types.MappingProxyType,
+    **{
+        type(view(mapping)): view
+        for view in map(operator.methodcaller, ("keys", "values", "items"))
+        for mapping in (dict[str, None](), OrderedDict[str, None]())
+    },
+}
+"""What makes each kind. cloudpickle would make it of a copy, which follows no later change."""
 
 
 class TooLarge(pickle.PicklingError):
@@ -112,6 +124,7 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         """
         self._buffer = _CappedBuffer(self, limit, memory)
         self._frames = _classes("pandas", "DataFrame", "Series")
+        self._mapped = _classes("numpy", "memmap")
         super().__init__(file or self._buffer)
 
     def pickled(self, value: object) -> bytes:
@@ -128,6 +141,8 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     def reducer_override(self, value: object) -> Any:
         if isinstance(value, io.IOBase) and not isinstance(value, io.StringIO | io.BytesIO):
             raise pickle.PicklingError("a file object cannot be saved; keep its path or its text")
+        if isinstance(value, self._mapped) and getattr(value, "mode", None) in ("r+", "w+"):
+            raise pickle.PicklingError("an array that writes to a file cannot be saved")
         if isinstance(value, functools._lru_cache_wrapper) and value.__module__ == "__main__":
             # By default it is saved as a name, which the next kernel does not have.
             return cached, (value.__wrapped__, value.cache_parameters())
@@ -161,6 +176,8 @@ class VariablePickler(Pickler):
             return self.reductions[id(value)]
         if type(value) in self._arrays:
             self.arrays.append(weakref.ref(value))
+        if view := _VIEWS_OF_MAPPINGS.get(type(value)):
+            return view, tuple(gc.get_referents(value))
         if isinstance(value, types.CodeType):
             # cloudpickle would drop the file name, by which a traceback finds the cell's text.
             self.has_bytecode = True
