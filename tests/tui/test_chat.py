@@ -298,4 +298,4 @@ def test_a_prompt_typed_while_a_session_is_slow_to_open_goes_to_it_with_the_opti
 def test_a_traceback_in_a_terminal_fails_the_test(prime):
     with pytest.raises(AssertionError, match="Traceback"), open_terminal(prime) as terminal:
         terminal.shell()
-        terminal.run(f"{sys.executable} -c 1/0; seq 50", "49")
+        terminal.run(f"{sys.executable} -c 1/0; seq -f 'row %g' 50", "row 49")
