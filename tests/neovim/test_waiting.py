@@ -1,8 +1,10 @@
 """An agent that waits: for an answer, for a plan's approval, for its model, or for the daemon."""
 
+import json
 import os
 import re
 import signal
+import subprocess
 
 from support.mcp import needing_a_password
 from support.model import Failure, Hold, cell
@@ -171,6 +173,21 @@ def test_wrong_key_is_asked_for_unseen_and_a_prompt_outlasts_a_hung_daemon(neovi
     assert "No answer" not in nvim.sees("Heard once.")
     assert "alpha" in model.requests[-1].last and len(model.requests) == 3
     assert not list(state.glob("nvim/prime/outbox/*"))
+
+
+def test_unsent_prompt_comes_back_unless_a_neovim_still_has_its_owners_id(neovim, warm):
+    state = warm.project.with_name("state")
+    outbox = state / "nvim/prime/outbox"
+    outbox.mkdir(parents=True)
+    other, nvim = neovim(), neovim(state=state)
+    with subprocess.Popen(["true"]) as ended:
+        os.waitid(os.P_PID, ended.pid, os.WEXITED | os.WNOWAIT)
+        for text, pid in {"unreaped": ended.pid, "reused": os.getpid(), "live": other.pid}.items():
+            message = {"id": text, "text": text, "cwd": str(warm.project)}
+            (outbox / f"{pid}-{text}.json").write_text(json.dumps(message))
+        nvim.command("Prime")
+        nvim.sees("back in the prompt", "unreaped", "reused")
+    assert [file.name for file in outbox.iterdir()] == [f"{other.pid}-live.json"]
 
 
 def test_notice_of_a_request_goes_when_it_is_answered_elsewhere(neovim, model, warm):

@@ -40,13 +40,28 @@ function M.forget(message)
   os.remove(file_of(message.id))
 end
 
+---A signal also reaches one that has crashed and is not yet reaped, or a later process with its id.
+---@param pid integer
+---@return boolean
+local function is_neovim(pid)
+  local own = vim.uv.fs_readlink("/proc/self/exe")
+  if not own then
+    return vim.uv.kill(pid, 0) ~= nil
+  end
+  local function name(program)
+    return vim.fs.basename(program):match("%S*") -- After an upgrade it ends in " (deleted)".
+  end
+  local program = vim.uv.fs_readlink(("/proc/%d/exe"):format(pid))
+  return program ~= nil and name(program) == name(own)
+end
+
 ---Take over what a Neovim that has ended left unacknowledged in this directory.
 ---@return prime.Outgoing[] messages The oldest first.
 function M.adopt()
   local found, times = {}, {}
   for name in vim.fs.dir(folder) do
     local path, owner = vim.fs.joinpath(folder, name), tonumber(name:match("^(%d+)%-"))
-    local stat = owner and not vim.uv.kill(owner, 0) and vim.uv.fs_stat(path)
+    local stat = owner and not is_neovim(owner) and vim.uv.fs_stat(path)
     local is_whole, message = pcall(function()
       return stat and vim.json.decode(table.concat(vim.fn.readfile(path)))
     end)
