@@ -46,9 +46,9 @@ def test_each_cell_waits_for_its_approval_and_a_refusal_reaches_the_model(warm):
     with pytest.raises(LspError, match="no longer waiting"):
         warm.client("prime.approve", sessionId=session, approvalId=first, decision="once")
     answer(warm.client, session, "b", "refuse", reason="wrong file")
-    answer(warm.client, session, "../c", "once")
+    third = answer(warm.client, session, "../c", "once")
     warm.session = session
-    approvals.answer(warm, approvals.next_request(warm), "refuse")
+    approvals.answer(warm, approvals.next_request(warm, [{"id": third}]), "refuse")
     warm.client.wait(session)
     assert made(warm) == ["a"]
     assert "the user refused this cell. Their reason: wrong file" in warm.model.requests[-1].text

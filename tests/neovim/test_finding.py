@@ -26,6 +26,7 @@ def test_sessions_are_searched_while_typing_opened_at_the_match_and_deleted(neov
     nvim.keys("/delete<CR>")
     nvim.sees("as they are. It is running, and will be stopped.")
     nvim.answer("2: No", "2")
+    nvim.stops_seeing("2: No")
     assert prime.log_path(tank).exists()
     nvim.keys("/delete<CR>")
     nvim.answer("1: Yes", "1")

@@ -1,12 +1,13 @@
 """The tests here share one code-server, one daemon and one window, which is cleared for each."""
 
 import threading
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from types import SimpleNamespace
 
 import pytest
+from playwright.sync_api import Error as PlaywrightError
 
 from support.leftovers import check_no_process
 from support.model import ModelServer
@@ -114,3 +115,16 @@ def repository(prime):
 @pytest.fixture
 def window(_shared, prime):
     return _shared.window
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call(item):
+    """A failure comes with what the window said, since an error there is often the cause."""
+    try:
+        return (yield)
+    except AssertionError as failure:
+        if window := item.funcargs.get("window"):
+            with suppress(PlaywrightError):
+                failure.add_note(f"Notifications: {window.notifications.all_inner_texts()}")
+                failure.add_note(f"The chat: {window.chat.locator('body').all_inner_texts()}")
+        raise
