@@ -57,25 +57,33 @@ export function showChangesView(review: Review): void {
     const files = page.files.filter((file) => file.files || !review.rows(file.uri).length);
     return [...files, ...more(page, folder)];
   };
-  const getChildren = (parent?: Row): Row[] | Promise<Row[]> => {
+  const roots = (): Row[] => {
     const { files, sessions } = review.top;
-    if (!parent) {
-      const isOwn = sessions.every(({ sessionId }) => sessionId === review.scope.sessionId);
-      return [...(isOwn ? files : sessions), ...more(review.top)];
-    }
+    const isOwn = sessions.every(({ sessionId }) => sessionId === review.scope.sessionId);
+    return [...(isOwn ? files : sessions), ...more(review.top)];
+  };
+  const getChildren = (parent?: Row): Row[] | Promise<Row[]> => {
+    if (!parent) return roots();
     if ("uri" in parent) return below(parent.uri.toString());
     if ("after" in parent) return below(parent.folder, parent.after);
-    return files.filter(({ sessionId }) => sessionId === parent.sessionId);
+    return review.files.filter(({ sessionId }) => sessionId === parent.sessionId);
   };
+  const redraws = own(new vscode.EventEmitter<void>());
+  let drawn = "";
   const tree = own(
     vscode.window.createTreeView<Row>("primeLsp.changes", {
-      treeDataProvider: { onDidChangeTreeData: review.onChange, getChildren, getTreeItem: itemOf },
+      treeDataProvider: { onDidChangeTreeData: redraws.event, getChildren, getTreeItem: itemOf },
     }),
   );
   own(
     review.onChange(() => {
       const badge = { value: review.count, tooltip: `${count(review.count, "file")} to review` };
       tree.badge = review.count ? badge : undefined;
+      // A redraw loses a click that is on its way, so there is none without a reason.
+      const shown = JSON.stringify([...roots(), ...review.files].map(itemOf));
+      const hasPages = review.top.next !== null || review.files.some(({ files }) => files);
+      if (shown !== drawn || hasPages) redraws.fire();
+      drawn = shown;
     }),
   );
 }
