@@ -10,7 +10,7 @@ import logging
 import os
 import signal
 import threading
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -144,19 +144,22 @@ class AgentKernel(IPythonKernel):
     def _snapshot_request(self, stream: ZMQStream, ident: Any, parent: Message) -> None:
         """Not on the control thread, which must be free if saving a value calls the host."""
 
-        def save(reply: Message) -> None:
-            if is_last:
-                self._recovery.save_last()
-            else:
-                reply["is_whole"] &= self._recovery.save()
-            self.control_thread.io_loop.add_callback(self._reply, stream, ident, parent, reply)
+        def in_thread(save: Callable[[], Message]) -> None:
+            def run() -> None:
+                self.control_thread.io_loop.add_callback(self._reply, stream, ident, parent, save())
+
+            threading.Thread(target=run, name="snapshots", daemon=True).start()
+
+        def save_last() -> Message:
+            self._recovery.save_last()
+            return {}
 
         def begin() -> None:
-            reply = {} if is_last else {"is_whole": not self._has_background_work()}
-            threading.Thread(target=save, args=[reply], name="snapshots", daemon=True).start()
+            is_still = not self._has_background_work()
+            in_thread(lambda: {"is_whole": self._recovery.save() and is_still})
 
-        if is_last := parent["content"]["is_last"]:
-            begin()
+        if parent["content"]["is_last"]:
+            in_thread(save_last)
         else:  # From here, the task of the cell that has just been answered could still be seen.
             self._loop.call_soon_threadsafe(begin)
 
