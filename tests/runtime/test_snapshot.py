@@ -259,8 +259,26 @@ windows = np.lib.stride_tricks.sliding_window_view(model.flat[:6], 2)
     look = "*map(int, (layers['w'][0].sum(), *windows[3])), windows.flags.writeable"
     for times in (1, 2):
         notice, seen = more(warm, "exit()", f"{change}\n{look}")
-        assert "Lost: nothing" in notice + seen
+        assert "Lost: nothing" in notice + seen and "copies" not in notice + seen
         assert seen.endswith(str((4 * times, times, 11 * times, False)))
+
+
+def test_arrays_that_stop_sharing_memory_are_named_and_no_others(warm):
+    warm.cells("""
+import numpy as np
+words, data, raw = np.array(['a', 1, None]), np.zeros(4), bytearray(8)
+rest, masked, over = {'words': words[1:]}, np.ma.masked_array(data), np.frombuffer(raw)
+left, right = (lambda all: (all[:6], all[4:]))(np.ones(10))
+train, test = np.split(np.ones(10), 2)
+alone, fixed = np.ma.masked_equal([1, 2], 2), np.frombuffer(text := b'12345678')
+window, whole = memoryview(raw)[2:], np.ones(2)
+part = whole[1:]
+""")
+    notice, seen = more(warm, "exit()", "int(alone.sum()), len(left), len(rest['words'])")
+    assert "are now copies: words, data, rest, masked, over, left, right." in notice + seen
+    assert "Lost: window (a memoryview cannot be saved)." in notice + seen
+    assert seen.endswith("(1, 6, 2)")
+    assert "copies" not in "".join(more(warm, "exit()", "1"))
 
 
 def test_a_view_of_a_dict_stays_live_and_an_array_is_not_cut_off_from_its_file(warm):

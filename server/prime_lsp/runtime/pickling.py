@@ -18,11 +18,11 @@ from typing import Any, BinaryIO
 import cloudpickle
 
 from prime_lsp.runtime.bridge import namespace
+from prime_lsp.runtime.frames import reduce_frame
 
 TOO_LARGE = "too large to save"
 
 _ALWAYS_SPARE = 8 * 2**20
-_COPY_ON_WRITE = "mode.copy_on_write"
 _VIEWS_OF_MAPPINGS: dict[type, Callable[[Any], object]] = {
     types.MappingProxyType: types.MappingProxyType,
     **{
@@ -82,30 +82,6 @@ def cached(function: Callable[..., Any], parameters: dict[str, Any]) -> object:
     return functools.lru_cache(**parameters)(function)
 
 
-def fill_frame(frame: Any, saved: tuple[object, bool]) -> None:
-    """Stored snapshots name this function too.
-
-    pandas lets frames and series share data until one is written, but a pickle keeps the sharing
-    and forgets that rule. While a shallow copy lives, a write to `frame` copies the data first.
-    """
-    state, was_opted_in = saved
-    pandas = sys.modules["pandas"]
-    if was_opted_in and _is_pandas_2():
-        pandas.set_option(_COPY_ON_WRITE, True)
-    frame.__setstate__(state)
-    kind = pandas.Series if isinstance(frame, pandas.Series) else pandas.DataFrame
-    weakref.finalize(frame, id, kind(frame, copy=False))
-
-
-def _is_pandas_2() -> bool:
-    """There the rule is an option, which a new kernel would not have."""
-    return bool(sys.modules["pandas"].__version__.startswith("2."))
-
-
-def _is_opted_in() -> bool:
-    return _is_pandas_2() and sys.modules["pandas"].get_option(_COPY_ON_WRITE) is True
-
-
 def _classes(module: str, *names: str) -> tuple[type, ...]:
     """None, unless a cell has imported the module."""
     found = (getattr(sys.modules.get(module), name, None) for name in names)
@@ -147,9 +123,7 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             # By default it is saved as a name, which the next kernel does not have.
             return cached, (value.__wrapped__, value.cache_parameters())
         if issubclass(type(value), self._frames):
-            match value.__reduce_ex__(pickle.HIGHEST_PROTOCOL):
-                case (make, arguments, state, None, None) if state is not None:
-                    return make, arguments, (state, _is_opted_in()), None, None, fill_frame
+            return reduce_frame(value)
         return super().reducer_override(value)
 
 
@@ -174,8 +148,10 @@ class VariablePickler(Pickler):
     def reducer_override(self, value: Any) -> Any:
         if id(value) in self.reductions:
             return self.reductions[id(value)]
-        if type(value) in self._arrays:
+        if issubclass(type(value), self._arrays):
             self.arrays.append(weakref.ref(value))
+        if type(value) is memoryview:  # cloudpickle would make it `bytes`.
+            raise pickle.PicklingError("a memoryview cannot be saved")
         if view := _VIEWS_OF_MAPPINGS.get(type(value)):
             return view, tuple(gc.get_referents(value))
         if isinstance(value, types.CodeType):

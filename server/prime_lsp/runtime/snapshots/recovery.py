@@ -175,6 +175,8 @@ class Recovery:
                 "Loaded apart, with copies of objects that other variables held too: "
                 f"{_listed(index.apart)}."
             )
+        if parted := [name for name in index.parted if name in present]:
+            notes.append(f"Arrays that may have shared memory are now copies: {_listed(parted)}.")
         if present and (behind := self.cells - index.cells):
             notes.append(f"Values may date from before the last {behind} finished cell(s).")
         if present and index.overlapped:

@@ -117,6 +117,8 @@ class Index:
     sources: dict[str, str] = field(default_factory=dict)
     lost: dict[str, str] = field(default_factory=dict)
     """Why each variable that is missing could not be saved."""
+    parted: list[str] = field(default_factory=list)
+    """The variables with an array whose memory may be shared, and is loaded as a copy."""
 
 
 @dataclass
@@ -128,7 +130,7 @@ class Restored(Index):
 class _Saved(NamedTuple):
     values: dict[str, object]
     """By member."""
-    arrays: list[weakref.ref[Any]]
+    arrays: dict[str, list[weakref.ref[Any]]]
 
 
 class Unreadable(Exception):
@@ -175,7 +177,7 @@ def set_aside(file: Path) -> None:
 
 def _save_each(archive: zipfile.ZipFile, pieces: Pieces, index: Index, limits: Limits) -> _Saved:
     members: dict[int, str] = {}
-    saved = _Saved({}, [])
+    saved = _Saved({}, {})
     room_inside = _MEMBERS_BYTES
     variables = user_variables()
     for name, value in variables.items():
@@ -192,7 +194,7 @@ def _save_each(archive: zipfile.ZipFile, pieces: Pieces, index: Index, limits: L
                 continue
             member = members[id(value)] = f"{len(members)}.pickle"
             saved.values[member] = value
-            saved.arrays.extend(pickler.arrays)
+            saved.arrays[member] = pickler.arrays
             size = sum(map(len, parts))
             if size <= min(_LARGEST_MEMBER, room_inside):
                 archive.writestr(member, b"".join(parts))
@@ -219,9 +221,12 @@ def _save_series(
     # A view brings with it the array that it looks at, which may be another variable's.
     series = VariablePickler(limits.variable * _VARIABLES_AT_CAP, limits.memory)
     # Held until the end, so that no `id` goes to another object.
-    arrays = [array for held in saved.arrays if (array := held()) is not None]
+    arrays = [(m, a) for m, held in saved.arrays.items() for r in held if (a := r()) is not None]
     with suppress(ValueError):  # A running cell has given one another shape meanwhile.
-        series.reductions = views_among(arrays)
+        views = views_among((array for _, array in arrays), set(map(id, saved.values.values())))
+        series.reductions = views.reductions
+        parted = {member for member, array in arrays if id(array) in views.parted}
+        index.parted = [name for name, member in index.variables.items() if member in parted]
     for member, value in (large | {_TOGETHER: shared}).items():
         try:
             parts = series.parts(value)

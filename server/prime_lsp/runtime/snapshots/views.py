@@ -1,7 +1,17 @@
 """NumPy arrays that are views of others. A pickle would make each a copy."""
 
-from collections.abc import Iterable
+import sys
+from collections.abc import Container, Iterable, Iterator
 from typing import Any, NamedTuple
+
+
+class Views(NamedTuple):
+    """Arrays by `id`."""
+
+    reductions: dict[int, tuple[Any, ...]]
+    """For each plain array that lies within a contiguous, writable one."""
+    parted: set[int]
+    """Those that may share memory, and will not once they are loaded."""
 
 
 class _Placed(NamedTuple):
@@ -11,31 +21,69 @@ class _Placed(NamedTuple):
     first: int
     low: int
     high: int
+    is_plain: bool
     can_own: bool
 
 
-def views_among(arrays: Iterable[Any]) -> dict[int, tuple[Any, ...]]:
-    """By `id`, a reduction of each array that lies within a contiguous, writable one of these."""
-    plain = {id(array): array for array in arrays if array.size and not array.dtype.hasobject}
-    found: dict[int, tuple[Any, ...]] = {}
+def views_among(arrays: Iterable[Any], others: Container[int]) -> Views:
+    """`others` has the `id` of each other saved object whose memory an array could use."""
+    distinct = {id(array): array for array in arrays}
+    placed = sorted(filter(None, map(_placed, distinct.values())), key=_outermost_first)
+    views = Views({}, set())
+    for group in _overlapping(placed):
+        joined = dict(_joined(group))
+        views.reductions.update(joined)
+        is_split = len(group) - len(joined) > 1 and any(e.array.flags.writeable for e in group)
+        if is_split or any(_borrows(each.array, others) for each in group):
+            views.parted.update(id(each.array) for each in group)
+    return views
+
+
+def _overlapping(placed: list[_Placed]) -> Iterator[list[_Placed]]:
+    group: list[_Placed] = []
+    high = 0
+    for each in placed:
+        if group and each.low >= high:
+            yield group
+            group = []
+        group.append(each)
+        high = max(high, each.high)
+    if group:
+        yield group
+
+
+def _joined(group: list[_Placed]) -> Iterator[tuple[int, tuple[Any, ...]]]:
     owner = None
-    for each in sorted(map(_placed, plain.values()), key=_outermost_first):
+    for each in group:
         array, kind = each.array, type(each.array)
-        if owner and each.high <= owner.high:
+        if each.is_plain and owner and each.high <= owner.high:
             layout = array.shape, array.dtype, owner.array, each.first - owner.low, array.strides
-            found[id(array)] = kind, layout, array.flags.writeable, None, None, kind.setflags
+            yield id(array), (kind, layout, array.flags.writeable, None, None, kind.setflags)
         elif each.can_own:
             owner = each
-    return found
+
+
+def _borrows(array: Any, others: Container[int]) -> bool:
+    source = array
+    while isinstance(source, sys.modules["numpy"].ndarray):
+        source = source.base
+    source = source.obj if isinstance(source, memoryview) else source
+    return source is not None and not isinstance(source, bytes) and id(source) in others
 
 
 def _outermost_first(each: _Placed) -> tuple[int, int, bool]:
     return each.low, -each.high, not each.can_own
 
 
-def _placed(array: Any) -> _Placed:
-    first = array.__array_interface__["data"][0]
-    reaches = [(count - 1) * step for count, step in zip(array.shape, array.strides, strict=True)]
+def _placed(array: Any) -> _Placed | None:
+    ndarray = sys.modules["numpy"].ndarray
+    bare = ndarray.view(array, ndarray)  # A subclass can mean something else by each attribute.
+    if not bare.size:
+        return None
+    first = bare.__array_interface__["data"][0]
+    reaches = [(count - 1) * step for count, step in zip(bare.shape, bare.strides, strict=True)]
     low = first + sum(reach for reach in reaches if reach < 0)
-    high = low + sum(map(abs, reaches)) + array.itemsize
-    return _Placed(array, first, low, high, array.flags.forc and array.flags.writeable)
+    high = low + sum(map(abs, reaches)) + bare.itemsize
+    is_plain = type(array) is ndarray and not bare.dtype.hasobject
+    can_own = is_plain and bare.flags.forc and bare.flags.writeable
+    return _Placed(array, first, low, high, is_plain, can_own)
