@@ -129,13 +129,14 @@ def test_past_the_number_of_kernels_those_that_would_lose_nothing_are_unloaded(w
         "import asyncio; asyncio.create_task(asyncio.sleep(600))",
         "import threading; threading.Thread(target=threading.Event().wait).start()",
         "os.system('sleep 600 &')",
+        "import numpy; data = numpy.ones(2); masked = numpy.ma.masked_array(data)",
         "rows = [1, 2]\nwith open(os.devnull) as closed: pass",
         "pass",
     )
     wait_for(lambda: not psutil.pid_exists(idle), "the idle kernel to be unloaded")
     assert all(map(psutil.pid_exists, busy))
-    child = warm.client("prime.agents", parentId=warm.session)["agents"][4]["sessionId"]
-    warm.model.script(cell("rows"), "Done.", when="[child 4]")
+    child = warm.client("prime.agents", parentId=warm.session)["agents"][5]["sessionId"]
+    warm.model.script(cell("rows"), "Done.", when="[child 5]")
     warm.client.ask("Again.", child)
     told = warm.client.entries(child, "toolResult")[-1]["text"]
     assert "Restored: os, rows." in told and "unloaded while it was idle" in told

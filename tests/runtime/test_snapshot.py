@@ -330,6 +330,14 @@ def test_a_snapshot_does_not_take_its_kernel_past_the_memory_limit(warm):
     assert "killed" not in notice + after and after.endswith("7")
 
 
+def test_a_raised_limit_saves_what_a_running_kernel_holds(warm):
+    warm.configure(kernel={"snapshot_max_mb": 0.01})
+    warm.cells("data = bytes(2**20)")
+    warm.configure(kernel={"snapshot_max_mb": 2})
+    notice, size = more(warm, "exit()", "len(data)")
+    assert "Lost: nothing" in notice + size and size.endswith(str(2**20))
+
+
 def test_the_model_is_told_of_a_snapshot_that_a_cell_overtook(warm):
     slow = (
         "import os, time\nclass Slow:\n    def __reduce__(self):\n"

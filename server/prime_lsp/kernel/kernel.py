@@ -210,7 +210,11 @@ class Kernel:
             self._output = self._new_output()  # The limit may have changed.
         self._output.stream_to(on_output)
         began = process_clock()
-        content = {"code": code, "environment": process.environment_update(self.spec)}
+        content = {
+            "code": code,
+            "environment": process.environment_update(self.spec),
+            "snapshot_limits": process.limits_update(self.spec),
+        }
         pending = process.channels.request("shell", "execute_request", content)
         refusals = self._guard.refusals
         self._guard.begin_cell()

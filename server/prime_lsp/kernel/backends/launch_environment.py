@@ -67,14 +67,18 @@ def prepare(
         "workspace": str(policy.workspace(spec)),
         "snapshots": str(policy.snapshot_dir(spec)),
         "context_file": str(spec.paths.session_dir(spec.session_id) / "context.pickle"),
-        "snapshot_limit": spec.config.kernel.snapshot_max_mb * 2**20,
-        "memory_limit": limit_of(spec, readings.machine()),
+        "snapshot_limits": snapshot_limits(spec),
         "landlock": rules.landlock_rules(rights, is_supervised) if rights and on_linux else None,
         "supervision": None,
     }
     if access and is_supervised:
         request["supervision"] = _supervision(spec, access, entry_id)
     return LaunchEnvironment(request, rules.wrapper(rights) if rights and not on_linux else [])
+
+
+def snapshot_limits(spec: KernelSpec) -> tuple[float, float]:
+    """In bytes, for one variable and for the kernel's memory."""
+    return spec.config.kernel.snapshot_max_mb * 2**20, limit_of(spec, readings.machine())
 
 
 def _in_worktree(env: dict[str, str], origin: Path, top: Path, has_python: bool) -> dict[str, str]:

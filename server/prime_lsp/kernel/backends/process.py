@@ -59,6 +59,7 @@ class KernelProcess:
         self._cell: tuple[float, asyncio.Future[None]] | None = None
         self._calls: HostCalls = HostCalls(host, tasks, self.channels.send_comm)
         self._first_spec = spec
+        self._settings = spec.config.kernel
         self._python = python
         self._on_output = on_output
         self._detached: dict[int, DetachedCommand] = {}
@@ -95,6 +96,13 @@ class KernelProcess:
         request = launch_environment.prepare(spec, self._python, tree.proxy_url).request
         tree.spec = spec
         return {name: request[name] for name in ("env", "process")}
+
+    def limits_update(self, spec: KernelSpec) -> tuple[float, float] | None:
+        """The same, for the limits of snapshots."""
+        if spec.config.kernel == self._settings:
+            return None
+        self._settings = spec.config.kernel
+        return launch_environment.snapshot_limits(spec)
 
     def tell_supervisor(self, *message: object) -> None:
         if self.tree.keeper and self._is_supervised:

@@ -57,7 +57,7 @@ class AgentKernel(IPythonKernel):
         self._recovery = Recovery(
             Path(request.snapshots),
             Path(request.context_file),
-            Limits(request.snapshot_limit, request.memory_limit),
+            Limits(*request.snapshot_limits),
         )
         self._streams = Streams()
         self._open_channels(request)
@@ -107,6 +107,8 @@ class AgentKernel(IPythonKernel):
                 self._environment.take(**update)
                 start.env = self._environment.given
                 start.path += self._environment.import_path
+        if limits := parent["content"]["snapshot_limits"]:
+            self._recovery.limits = Limits(*limits)
         self._recovery.before_cell()
         succeeded = await self._interruptibly(self._run_cell(parent["content"]["code"]))
         self._streams.restore()

@@ -21,8 +21,7 @@ class Request:
     workspace: str
     snapshots: str
     context_file: str
-    snapshot_limit: float
-    memory_limit: float
+    snapshot_limits: list[float]
     landlock: dict[str, Any] | None
     """The arguments of `linux.confine`."""
     supervision: dict[str, Any] | None

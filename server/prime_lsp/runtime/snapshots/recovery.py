@@ -32,7 +32,7 @@ class Recovery:
         self.cells = self._begun = 0
         self._file = directory / "snapshot.zip"
         self._context_file = context_file
-        self._limits = limits
+        self.limits = limits
         self._start = snapshot.Surroundings.now()
         self._home = self._cwd = os.getcwd()
         """By path, so that a folder which is removed and made again is found again."""
@@ -103,10 +103,11 @@ class Recovery:
                     self._cwd,
                     self.cells,
                     lambda: self._begun,
-                    self._limits,
+                    self.limits,
                 )
                 self._failure, self._passed_cap = None, TOO_LARGE in index.lost.values()
-                return all(_is_closed_file(namespace().get(name)) for name in index.lost)
+                is_whole = all(_is_closed_file(namespace().get(name)) for name in index.lost)
+                return is_whole and not index.parted
             except OSError as error:
                 self._failure = error
                 return False
@@ -120,8 +121,8 @@ class Recovery:
         """The usual snapshot comes first, in case there is no time for a larger one."""
         self.save()
         if self._passed_cap:
-            larger = self._limits.variable * _LAST_SNAPSHOT_TIMES
-            self._limits = self._limits._replace(variable=larger)
+            larger = self.limits.variable * _LAST_SNAPSHOT_TIMES
+            self.limits = self.limits._replace(variable=larger)
             self.save()
 
     def _keep_saving(self) -> None:
