@@ -7,9 +7,9 @@ roster has every row as it now is. Only trees in which something goes on are als
 import os
 from collections import defaultdict
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from operator import attrgetter
 
 import anyio
 from anyio.to_thread import run_sync
@@ -156,19 +156,22 @@ class SessionIndex:
 
     def scan(self) -> None:
         """Index the logs that other programs have added or removed."""
-        self._update(self._oldest_first(self._new_logs()))
+        self._update(self._read_each(self._oldest_first(self._new_logs())))
 
     async def scan_in_turns(self) -> None:
         """The same, with other tasks running meanwhile if there are many."""
         if len(new := self._new_logs()) > _MOST_AT_ONCE:
             self._scanned_at = 0  # Whoever asks meanwhile must not miss them.
-            found = await run_sync(self._oldest_first, new)
-            for some in (found[at : at + _IN_A_TURN] for at in range(0, len(found), _IN_A_TURN)):
-                self._update([info for info in some if not self.known(info.session_id)])
-                await anyio.sleep(0.001)  # A request takes several rounds of the loop.
+            logs = await run_sync(self._oldest_first, new)
+            # A few at a time: a collection would hold the loop while it went through all the rows.
+            for at in range(0, len(logs), _IN_A_TURN):
+                found = await run_sync(self._read_each, logs[at : at + _IN_A_TURN])
+                self._update([info for info in found if not self.known(info.session_id)])
             self._scanned_at = 0  # Some may have gone since they were read.
+            self.scan()
+            await anyio.sleep(0.001)  # A request takes several rounds of the loop.
         else:
-            self._update(self._oldest_first(new))
+            self._update(self._read_each(self._oldest_first(new)))
 
     def erase(self) -> None:
         """Drop the rows of logs that are gone, and leave no trace of them in the file."""
@@ -208,10 +211,16 @@ class SessionIndex:
         has_any = info.child_count or info.archived_child_count
         return self.children(info.session_id) if has_any else []
 
-    def _oldest_first(self, logs: Iterable[str]) -> list[AgentInfo]:
-        return sorted(
-            filter(None, map(self._read, in_turns(logs))), key=attrgetter("last_activity")
-        )
+    def _oldest_first(self, logs: Iterable[str]) -> list[str]:
+        ages = {}
+        for session_id in in_turns(logs):
+            ages[session_id] = 0
+            with suppress(OSError):  # `_read` will meet it too.
+                ages[session_id] = self._paths.log(session_id).stat().st_mtime_ns
+        return sorted(ages, key=ages.__getitem__)
+
+    def _read_each(self, logs: Iterable[str]) -> list[AgentInfo]:
+        return list(filter(None, map(self._read, in_turns(logs))))
 
     def _new_logs(self) -> set[str]:
         """It forgets those that are gone."""
