@@ -34,6 +34,12 @@ class Chain:
     def uri(self) -> str:
         return self.place()
 
+    @property
+    def left(self) -> list[str]:
+        """The names from which the user has moved it."""
+        names = [self.origin, *(move.uri for move in self.moves)]
+        return [name for name, move in zip(names, self.moves, strict=False) if move.step is None]
+
     def place(self, also: Container[Step] = ()) -> str:
         """Where it now is, or would be if these renames were made again."""
         for uri, step in reversed(self.moves):

@@ -33,6 +33,8 @@ from prime_lsp.workspace.review.reviewer import Reviewer
 _REPORT_SECONDS = 0.3
 """How long the record of an agent's own commit or rename can take, or an editor's save."""
 
+_Inode = tuple[int, int]
+
 
 class Outside:
     def __init__(
@@ -53,8 +55,8 @@ class Outside:
         self._catch_up = catch_up
         self._reflogs: WeakKeyDictionary[Ledger, dict[Path, int]] = WeakKeyDictionary()
         """By tree and workspace, how much has been read."""
-        self._seen: dict[str, tuple[int, int] | None] = {}
-        """By URI, a pending file's inode and time. None once it has been looked for."""
+        self._seen: WeakKeyDictionary[Ledger, dict[str, _Inode | None]] = WeakKeyDictionary()
+        """By tree and URI, a pending file's inode and time. None once it has been looked for."""
 
     async def follow(self, scope: Scope, uri: str | None) -> bool:
         """Whether any record has changed. `scope` is a whole tree."""
@@ -140,14 +142,16 @@ class Outside:
             async for uri, chain in paced(dict(known.at).items())
             if chain.steps
         }
-        self._seen |= dict.fromkeys(lost.uri for lost in missing)
+        seen = self._seen[scope.ledger]
+        seen |= dict.fromkeys(lost.uri for lost in missing)
         moves = await run_sync(find_moved, missing, firsts, self._store) if missing else []
         for moved in moves:
+            seen.pop(moved.uri, None)
             self._logs.add(scope.session_id, Line(moved=moved))
         return bool(moves)
 
     async def _missing(self, scope: Scope, chains: Iterable[Chain]) -> list[Missing]:
-        missing = []
+        missing, seen = [], self._seen.setdefault(scope.ledger, {})
         async for chain in paced(chain for chain in chains if chain.steps):
             uri, last = chain.uri, chain.steps[-1]
             standing = (step.delta.after for step in reversed(chain.steps) if not step.is_undone)
@@ -159,10 +163,10 @@ class Outside:
             ):
                 continue
             if found := lstat(file_of(uri)):
-                self._seen[uri] = (found.st_ino, found.st_mtime_ns)
-            elif self._seen.get(uri, True):
+                seen[uri] = (found.st_ino, found.st_mtime_ns)
+            elif seen.get(uri, True):
                 root, since = Path(last.cell.change.root), last.delta.timestamp
-                missing.append(Missing(uri, root, version, since, self._seen.get(uri)))
+                missing.append(Missing(uri, root, version, since, seen.get(uri), chain.left))
         return missing
 
 

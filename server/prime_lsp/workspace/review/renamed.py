@@ -9,7 +9,7 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
-from prime_lsp.protocol.stored.changes import Delta, Moved, Version
+from prime_lsp.protocol.stored.changes import Delta, Moved, Version, file_of
 from prime_lsp.supervision.file_status import lstat
 from prime_lsp.workspace.disk import read_exactly
 from prime_lsp.workspace.git import GitError, git, listed
@@ -29,6 +29,8 @@ class Missing(NamedTuple):
     since: str
     inode: tuple[int, int] | None
     """With its modification time, when it was last seen."""
+    left: Sequence[str]
+    """Its former names. It may have gone back to one that git's HEAD has."""
 
 
 def find_moved(
@@ -36,6 +38,10 @@ def find_moved(
 ) -> list[Moved]:
     """`firsts` has, by URI, the first step of each file that the agent has changed."""
     files = {root: dict(_new_files(root)) for root in {each.root for each in missing}}
+    for lost in missing:
+        for name in lost.left:
+            if found := lstat(file_of(name)):
+                files[lost.root][name] = str(file_of(name)), found
     inodes = {
         (s.st_ino, s.st_mtime_ns): uri for its in files.values() for uri, (_, s) in its.items()
     }
