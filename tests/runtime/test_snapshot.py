@@ -273,12 +273,33 @@ train, test = np.split(np.ones(10), 2)
 alone, fixed = np.ma.masked_equal([1, 2], 2), np.frombuffer(text := b'12345678')
 window, whole = memoryview(raw)[2:], np.ones(2)
 part = whole[1:]
+xs, ys = np.ones((9, 2)).T
 """)
     notice, seen = more(warm, "exit()", "int(alone.sum()), len(left), len(rest['words'])")
     assert "are now copies: words, data, rest, masked, over, left, right." in notice + seen
     assert "Lost: window (a memoryview cannot be saved)." in notice + seen
     assert seen.endswith("(1, 6, 2)")
     assert "copies" not in "".join(more(warm, "exit()", "1"))
+
+
+def test_a_librarys_own_objects_come_back_as_themselves(warm):
+    warm.cells("""
+import functools, os, random, numpy as np
+from os import environ
+from random import randint
+from numpy.random import rand
+draws = [random.random, functools.partial(random.randint, 0, 10**9), np.random.rand]
+own = random.Random(1).random
+names, counts = np.array(['a', np.nan], dtype=object), {np.nan: 1, float('nan'): 2}
+def drawn():
+    random.seed(1), np.random.seed(1)
+    return randint(0, 10**9), rand(), *(draw() for draw in draws)
+before = drawn()
+""")
+    look = "drawn() == before, own() == random.Random(1).random(), environ is os.environ, "
+    notice, seen = more(warm, "exit()", f"{look}names[1] is np.nan, counts[np.nan], len(counts)")
+    assert "Lost: nothing" in notice + seen
+    assert seen.endswith("(True, True, True, True, 1, 2)")
 
 
 def test_a_view_of_a_dict_stays_live_and_an_array_is_not_cut_off_from_its_file(warm):
@@ -316,7 +337,7 @@ raw.iloc[1] = ['raw', 6, 6.0]
 frames = (splits['all'], clean, column, table, splits['renamed'])
 print(type(table).__name__, *(f.to_csv(header=False, index=False).split() for f in frames))"""
     notice, seen = more(prime, "exit()", change)
-    assert "Lost: nothing" in notice + seen
+    assert "Lost: nothing" in notice + seen and "copies" not in notice + seen
     assert seen.strip().endswith(
         "Table ['a,1,1.0', 'raw,6,6.0'] ['clean,3,3.0', 'b,2,2.0'] ['4', '2'] "
         "['table,5,5.0', 'b,2,2.0'] ['a,1,1.0', 'b,2,2.0']"

@@ -1,8 +1,9 @@
-"""Which variables are names that cells imported from the project's modules."""
+"""Which variables are names that cells imported from modules."""
 
 import ast
 import importlib
 import sys
+from collections.abc import Iterable
 from dataclasses import dataclass
 from types import FunctionType
 from typing import Any
@@ -31,12 +32,26 @@ def note(nodes: list[ast.AST]) -> None:
 
 def origin_of(variable: str, value: object) -> tuple[str, str] | None:
     """Where it was imported from, if it still is what that module of the project has."""
-    candidates = [_by_variable.get(variable), *((m, variable) for m in list(_star_imports))]
+    candidates = _stated(variable)
     if issubclass(type(value), type | FunctionType):
         candidates.append((value.__module__, getattr(value, "__name__", "")))
-    for module, name in filter(None, candidates):
-        loaded = sys.modules.get(module) if module in project_files else None
-        if getattr(loaded, "__dict__", {}).get(name, _ABSENT) is value:
+    return _holder(value, (each for each in candidates if each[0] in project_files))
+
+
+def any_origin_of(variable: str, value: object) -> tuple[str, str] | None:
+    """The same for a library too, whose own object a copy could not stand in for."""
+    stated = (each for each in _stated(variable) if each[0] != "__main__")
+    return origin_of(variable, value) or _holder(value, stated)
+
+
+def _stated(variable: str) -> list[tuple[str, str]]:
+    named = [_by_variable[variable]] if variable in _by_variable else []
+    return [*named, *((module, variable) for module in list(_star_imports))]
+
+
+def _holder(value: object, candidates: Iterable[tuple[str, str]]) -> tuple[str, str] | None:
+    for module, name in candidates:
+        if getattr(sys.modules.get(module), "__dict__", {}).get(name, _ABSENT) is value:
             return module, name
     return None
 

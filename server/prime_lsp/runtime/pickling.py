@@ -23,6 +23,7 @@ from prime_lsp.runtime.frames import reduce_frame
 TOO_LARGE = "too large to save"
 
 _ALWAYS_SPARE = 8 * 2**20
+_METHODS = (types.MethodType, types.BuiltinMethodType)
 _VIEWS_OF_MAPPINGS: dict[type, Callable[[Any], object]] = {
     types.MappingProxyType: types.MappingProxyType,
     **{
@@ -82,6 +83,14 @@ def cached(function: Callable[..., Any], parameters: dict[str, Any]) -> object:
     return functools.lru_cache(**parameters)(function)
 
 
+def _module_with(method: Any) -> types.ModuleType | None:
+    """For one such as `random.randint`, which a copy of its generator would part from `seed`."""
+    name = type(method.__self__).__module__
+    module = None if name in ("builtins", "__main__") else sys.modules.get(name)
+    is_there = getattr(module, "__dict__", {}).get(getattr(method, "__name__", "")) is method
+    return module if is_there else None
+
+
 def _classes(module: str, *names: str) -> tuple[type, ...]:
     """None, unless a cell has imported the module."""
     found = (getattr(sys.modules.get(module), name, None) for name in names)
@@ -114,7 +123,7 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         self.dump(value)
         return self._buffer.take()
 
-    def reducer_override(self, value: object) -> Any:
+    def reducer_override(self, value: Any) -> Any:
         if isinstance(value, io.IOBase) and not isinstance(value, io.StringIO | io.BytesIO):
             raise pickle.PicklingError("a file object cannot be saved; keep its path or its text")
         if isinstance(value, self._mapped) and getattr(value, "mode", None) in ("r+", "w+"):
@@ -122,6 +131,8 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         if isinstance(value, functools._lru_cache_wrapper) and value.__module__ == "__main__":
             # By default it is saved as a name, which the next kernel does not have.
             return cached, (value.__wrapped__, value.cache_parameters())
+        if type(value) in _METHODS and (module := _module_with(value)):
+            return getattr, (module, value.__name__)
         if issubclass(type(value), self._frames):
             return reduce_frame(value)
         return super().reducer_override(value)

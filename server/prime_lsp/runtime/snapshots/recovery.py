@@ -21,6 +21,10 @@ _LONGEST_DELAY = 1.0
 _HEAD_START = 0.1
 """How long a cell waits for a snapshot that is under way, in case the cell ends the process."""
 _MOST_NAMES = 60
+_ALWAYS_GONE = (
+    "Modules start anew, without the seeds and options that cells set. "
+    "Background tasks and processes have ended, except jobs."
+)
 _LAST_SNAPSHOT_TIMES = 16
 """How much more the last snapshot may hold, since no cell waits for it or follows it."""
 
@@ -182,7 +186,7 @@ class Recovery:
             notes.append(f"Values may date from before the last {behind} finished cell(s).")
         if present and index.overlapped:
             notes.append("They were saved while a cell ran, and may hold part of its changes.")
-        return [*notes, "Background tasks and processes have ended, except jobs."]
+        return [*notes, _ALWAYS_GONE]
 
 
 def _is_closed_file(value: object) -> bool:

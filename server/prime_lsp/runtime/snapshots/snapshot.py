@@ -25,9 +25,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from prime_lsp.runtime import imports
+from prime_lsp.runtime import frames, imports
 from prime_lsp.runtime.bridge import namespace
 from prime_lsp.runtime.pickling import Pickler, VariablePickler
+from prime_lsp.runtime.snapshots import nans
 from prime_lsp.runtime.snapshots.pieces import Joined, Pieces, folder_of
 from prime_lsp.runtime.snapshots.views import views_among
 
@@ -181,7 +182,7 @@ def _save_each(archive: zipfile.ZipFile, pieces: Pieces, index: Index, limits: L
     room_inside = _MEMBERS_BYTES
     variables = user_variables()
     for name, value in variables.items():
-        if type(value) is not types.ModuleType and (origin := imports.origin_of(name, value)):
+        if type(value) is not types.ModuleType and (origin := imports.any_origin_of(name, value)):
             variables[name] = imports.Reference(name, *origin)
     for name, value in variables.items():
         if id(value) not in members:
@@ -219,13 +220,14 @@ def _save_series(
     shared = {member: v for member, v in saved.values.items() if not isinstance(v, _SHARE_NOTHING)}
     large = {member: shared.pop(member) for member in index.pieces if member in shared}
     # A view brings with it the array that it looks at, which may be another variable's.
-    series = VariablePickler(limits.variable * _VARIABLES_AT_CAP, limits.memory)
+    series = nans.pickler_of_nans(limits.variable * _VARIABLES_AT_CAP, limits.memory)
     # Held until the end, so that no `id` goes to another object.
     arrays = [(m, a) for m, held in saved.arrays.items() for r in held if (a := r()) is not None]
     with suppress(ValueError):  # A running cell has given one another shape meanwhile.
         views = views_among((array for _, array in arrays), set(map(id, saved.values.values())))
         series.reductions = views.reductions
         parted = {member for member, array in arrays if id(array) in views.parted}
+        parted = {member for member in parted if not frames.copies_on_write(saved.values[member])}
         index.parted = [name for name, member in index.variables.items() if member in parted]
     for member, value in (large | {_TOGETHER: shared}).items():
         try:
@@ -292,7 +294,7 @@ def _load_series(archive: zipfile.ZipFile, pieces: Pieces, index: Index) -> dict
 
 
 def _unpickler(pieces: Iterator[bytes]) -> pickle.Unpickler:
-    return pickle.Unpickler(io.BufferedReader(Joined(pieces)))
+    return nans.Unpickler(io.BufferedReader(Joined(pieces)))
 
 
 def _restore_variables(archive: zipfile.ZipFile, pieces: Pieces, index: Restored) -> None:
@@ -307,7 +309,7 @@ def _restore_variables(archive: zipfile.ZipFile, pieces: Pieces, index: Restored
                 stored = pieces.read(names) if names else iter([archive.read(member)])
                 loaded[member] = _unpickler(stored).load()
             namespace()[name] = loaded[member]
-            is_imported = imports.origin_of(name, loaded[member])
+            is_imported = imports.any_origin_of(name, loaded[member])
             if not (
                 member in together or is_imported or isinstance(loaded[member], _NEVER_CHANGED)
             ):

@@ -2,7 +2,12 @@
 
 import sys
 from collections.abc import Container, Iterable, Iterator
+from functools import partial
+from itertools import combinations, starmap
 from typing import Any, NamedTuple
+
+_MOST_COMPARED = 32
+_MOST_WORK = 1000
 
 
 class Views(NamedTuple):
@@ -33,7 +38,8 @@ def views_among(arrays: Iterable[Any], others: Container[int]) -> Views:
     for group in _overlapping(placed):
         joined = dict(_joined(group))
         views.reductions.update(joined)
-        is_split = len(group) - len(joined) > 1 and any(e.array.flags.writeable for e in group)
+        apart = [each.array for each in group if id(each.array) not in joined]
+        is_split = any(each.array.flags.writeable for each in group) and _may_share(apart)
         if is_split or any(_borrows(each.array, others) for each in group):
             views.parted.update(id(each.array) for each in group)
     return views
@@ -61,6 +67,12 @@ def _joined(group: list[_Placed]) -> Iterator[tuple[int, tuple[Any, ...]]]:
             yield id(array), (kind, layout, array.flags.writeable, None, None, kind.setflags)
         elif each.can_own:
             owner = each
+
+
+def _may_share(arrays: list[Any]) -> bool:
+    """Columns of one table lie between one another, and share nothing."""
+    may_share = partial(sys.modules["numpy"].may_share_memory, max_work=_MOST_WORK)
+    return len(arrays) > _MOST_COMPARED or any(starmap(may_share, combinations(arrays, 2)))
 
 
 def _borrows(array: Any, others: Container[int]) -> bool:
