@@ -56,9 +56,11 @@ def test_a_queued_stopped_or_sent_prompt_comes_back_whole(window, model, prime):
 
 
 def test_a_double_click_acts_once(window, model, prime):
+    place = window.button("Send (Enter)").bounding_box()
     held = window.held_turn(model, cell("1"), "Steered.")
     queue = window.chat.get_by_label("Queued messages").get_by_role("listitem")
     window.box.fill("Go left.")
+    assert window.button("Steer (Enter)").bounding_box() == place
 
     window.button("Steer (Enter)").dblclick(delay=60)
 

@@ -148,7 +148,7 @@ export function Composer({ frame }: { frame: Frame }) {
           />
         </div>
       </div>
-      {agent && <Usage agent={agent} />}
+      {agent ? <Usage agent={agent} /> : <div class="usage" />}
     </>
   );
 }
