@@ -1,6 +1,6 @@
 import pytest
 
-from support.logs import install, install_many, rounds
+from support.logs import install, install_in_a_crash, install_many, rounds
 from support.model import cell
 
 
@@ -76,6 +76,8 @@ def test_a_long_tree_and_a_long_list_of_sessions_come_in_pages(neovim, prime):
     nvim.sees("Old 0")
     nvim.keys("G")
     nvim.sees("Old 98", "↓ 21 older sessions")
+    install_in_a_crash(prime)
+    nvim.sees("Old 98", "↓ 22 older sessions")
     nvim.keys("<CR>")
     nvim.until("vim.fn.getline('.'):find('Old 99') and vim.fn.getline('$'):find('Old 119')")
 

@@ -5,6 +5,8 @@ import os
 import uuid
 from pathlib import Path
 
+import psutil
+
 SAMPLES = Path(__file__).parents[1] / "sessions" / "samples"
 MOMENT = "2026-01-02T03:04:05.000Z"
 
@@ -78,6 +80,14 @@ def install(prime, entries, edit=b"".join, time=None, **header):
 def install_many(prime, count):
     """Sessions named `Old 0` and so on, each older than the one before. Gives their ids."""
     return [install(prime, [user(f"Old {n}")], time=1e9 - n) for n in range(count)]
+
+
+def install_in_a_crash(prime):
+    """One more among those of `install_many`, of which clients learn only from the next daemon."""
+    daemon = psutil.Process(prime.status()["daemon"]["pid"])
+    session = install(prime, [user("Late")], time=1e9 - 110.5)
+    daemon.kill()
+    return session
 
 
 def assert_valid(request):

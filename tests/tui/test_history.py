@@ -1,6 +1,6 @@
 """Reviewing changes and moving in the tree."""
 
-from support.logs import build, install, install_many, rounds
+from support.logs import build, install, install_in_a_crash, install_many, rounds
 from support.model import cell
 
 LINES = [f"line {number}\n" for number in range(30)]
@@ -105,6 +105,10 @@ def test_a_long_tree_and_a_long_list_of_sessions_come_in_pages(alone, prime):
     alone.run("/agents", "Old 0")
     alone.press("End")
     alone.see("Old 98", "▌  ↓ 21 older sessions")
+    install_in_a_crash(prime)
+    alone.see("Reconnected")
+    alone.press("End")
+    alone.see("Old 98", "▌  ↓ 22 older sessions")
     alone.press("Enter")
     alone.see("Old 99")
     alone.press("End")

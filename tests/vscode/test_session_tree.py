@@ -5,7 +5,7 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from support.logs import install, install_many, rounds
+from support.logs import install, install_in_a_crash, install_many, rounds
 from support.model import Hold, cell
 
 
@@ -94,16 +94,14 @@ def test_a_long_tree_and_a_long_list_of_sessions_come_in_pages(window, prime):
         expect(window.transcript).not_to_contain_text("answer 199")
         window.expect_reply("answer 177")
 
-        # The window hears nothing of logs that are copied in, so it is made to list them.
-        for _ in range(2):
-            window.command("primeLsp.toggleArchived")
-        window.last_row("Agents", "131 older sessions").click()
+        sessions.append(install_in_a_crash(prime))
+        window.last_row("Agents", "132 older sessions").click()
         expect(window.row("Agents", "Old 99")).to_be_visible()
         window.palette("Switch Session...")
         expect(points.first).to_contain_text("prompt 0")
         window.keys.press("ArrowUp")
-        window.pick("31 older sessions")
-        expect(points.filter(has_text="Old 199")).to_be_visible()
+        window.pick("32 older sessions")
+        expect(points.filter(has_text="Old 198")).to_be_visible()
         window.keys.press("Escape")
     finally:
         for session in sessions[1:]:

@@ -213,6 +213,7 @@ export class AgentStore {
       const before = replaced.get(after.sessionId);
       if (before) this.events.fire({ before, after });
     }
+    background(this.listAgain()); // A reset does not say how many it has left out.
   }
 
   private readonly announce = throttle(BATCH_MS, () => this.flush());

@@ -279,5 +279,11 @@ events.on("connected", function(again)
     async.run(load)
   end
 end)
+events.on("server", function(event)
+  -- Its rows may include old ones that were not listed, and it does not say how many it left out.
+  if event.type == "reset" and event.agents and list:visible() then
+    async.run(async.try, load)
+  end
+end)
 
 return M

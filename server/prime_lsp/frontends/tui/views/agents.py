@@ -21,7 +21,7 @@ from prime_lsp.protocol.public.agents import (
     ArchiveParams,
     RenameParams,
 )
-from prime_lsp.protocol.public.events import Event
+from prime_lsp.protocol.public.events import Event, ResetEvent
 from prime_lsp.protocol.public.search import DELETE, DeleteParams
 
 _GROUPS = ("running", "idle", "inactive")
@@ -45,7 +45,7 @@ class AgentsView(View):
             await (self._load_level(parent_id) if parent_id else self._load_roots())
 
     def is_outdated_by(self, event: Event) -> bool:
-        return False
+        return isinstance(event, ResetEvent) and event.agents is not None
 
     def heading(self, width: int) -> Line:
         parent = self.ui.roster.get(self._parent_id)
