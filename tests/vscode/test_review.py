@@ -179,6 +179,24 @@ def test_a_full_folder_takes_one_row_that_opens_page_by_page(window, model):
     window.last_row("Changes", "209")
 
 
+@pytest.mark.parametrize("settings", [{}], ids=["by hand"])
+def test_a_folders_row_opens_and_undoes_its_own_sessions_files(window, model, prime):
+    prime.cells("!mkdir gen; cd gen; touch $(seq 210)")
+    model.script(cell("!touch gen/a gen/b gen/c"), "Done.")
+    window.ask("Add three.")
+    folder = window.row("Changes", "gen, 3 files")
+    window.expand(folder, window.row("Changes", "c,"))
+
+    window.act(window.row("Changes", "a,"), "Undo Changes in File")
+    expect(window.row("Changes", "a,")).to_have_count(0)
+    window.act(window.row("Changes", "gen, 2 files"), "Undo Changes in File")
+
+    expect(window.status).to_contain_text("210 files to review")
+    assert len(list((prime.project / "gen").iterdir())) == 210
+    prime.client("prime.rename", sessionId=prime.session, name="Numbers")
+    expect(window.row("Changes", "Numbers, 210 files")).to_be_visible()
+
+
 def test_one_file_is_kept_and_another_undone_from_their_rows(window, changed):
     window.act(window.row("Changes", "list.py"), "Keep Changes in File")
     expect(window.row("Changes", "list.py")).to_have_count(0)

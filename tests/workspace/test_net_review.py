@@ -193,6 +193,22 @@ def test_hunks_follow_the_users_rename(warm, file, is_edited):
     assert moved.read_text() == LINES + "mine\n" * is_edited and not file.exists()
 
 
+def test_every_sessions_hunks_follow_a_rename_and_its_reversal(warm, file):
+    warm.cells(edit("line 2", "two"))
+    warm.cells(edit("line 8", "eight"))
+    editor = Editor(warm)
+    for old, new in (("a.txt", "b.txt"), ("b.txt", "a.txt"), ("a.txt", "b.txt")):
+        warm.git("mv", old, new)
+        rows = editor("prime.changes.pending")["files"]
+        assert [row["uri"] for row in rows] == [(warm.project / new).as_uri()] * 2
+        assert sorted(hunk["added"] for row in rows for hunk in row["hunks"]) == [
+            ["eight"],
+            ["two"],
+        ]
+    assert editor("prime.changes.undo", sessionId=None)["refused"] == []
+    assert (warm.project / "b.txt").read_text() == LINES
+
+
 def test_the_workspaces_work_is_listed_by_session_and_undone_in_order(warm, file):
     warm.cells(edit("line 2", "two"), edit("line 5", "five"))
     first = warm.session
@@ -238,6 +254,14 @@ def test_many_files_are_folded_by_folder_and_paged_but_not_an_open_one(warm):
     assert len(uris) == len(set(uris)) == 450
     review(warm, "keep", "gen")
     assert list(pending(warm)) == ["a.txt"]
+
+
+def test_a_folded_folder_has_a_row_for_each_session(warm):
+    warm.cells("!mkdir gen; cd gen; touch $(seq 210)")
+    first = warm.session
+    warm.cells("!touch gen/a gen/b")
+    rows = Editor(warm)("prime.changes.pending")["files"]
+    assert {row["sessionId"]: row["files"] for row in rows} == {first: 210, warm.session: 2}
 
 
 ARCHIVING = ["!gzip data/big.csv", "!tar czf d.tgz data && rm -r data"]

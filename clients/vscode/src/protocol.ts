@@ -1493,7 +1493,7 @@ export interface PendingFile {
    */
   sessionId: string;
   /**
-   * If the row is a folder: how many files it stands for. Ask with its `uri` to open it.
+   * If the row is a folder: for how many of that session's files. Its `uri` opens it.
    */
   files: number;
 }

@@ -9,10 +9,7 @@ import { fileUri, hunksIn, reveal } from "./places";
 import type { ListedHunk, Review } from "./store";
 
 /** A lens gives a file and a hunk, a row a file or a session, a title bar a URI, a key nothing. */
-type Target =
-  | vscode.Uri
-  | { uri?: vscode.Uri; hunk?: ListedHunk; sessionId?: string; files?: number }
-  | undefined;
+type Target = vscode.Uri | { uri?: vscode.Uri; hunk?: ListedHunk; sessionId?: string } | undefined;
 
 /** Other documents, such as git's, have a file's path too, but other text at each line. */
 const REVIEW_SCHEMES = ["file", ORIGINAL];
@@ -30,11 +27,11 @@ function fileOf(target: Target): vscode.Uri {
   return uri.with({ scheme: "file", query: "" });
 }
 
-/** A row stands for its own session's work, except that a folder's holds every session's. */
+/** A row stands for its own session's work. */
 function filesOf(review: Review, target: Target): ReviewParams {
   const row = target instanceof vscode.Uri ? undefined : target;
   if (row?.sessionId && !row.uri) return { sessionId: row.sessionId };
-  const scope = row?.sessionId && !row.files ? { sessionId: row.sessionId } : review.scope;
+  const scope = row?.sessionId ? { sessionId: row.sessionId } : review.scope;
   return { ...scope, uri: fileOf(target).toString() };
 }
 

@@ -86,7 +86,7 @@ function sidesOf({ uri, kind }: ChangedFile, scheme = ORIGINAL): [vscode.Uri, vs
 export async function openDiff(review: Review, uri: vscode.Uri, hunk?: Hunk): Promise<void> {
   const [file] = review.rows(uri).length
     ? review.rows(uri)
-    : (await review.page(uri.toString())).files;
+    : (await review.page({ uri: uri.toString() })).files;
   if (file?.folded.length) return openFolded(file.folded);
   const first = hunk ?? file?.hunks[0];
   if (!file || !first) return vscode.commands.executeCommand("vscode.open", uri);

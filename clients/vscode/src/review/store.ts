@@ -24,6 +24,13 @@ export interface Page {
   next: string | null;
 }
 
+/** Which page: of a file or folder, of one session's work, after an earlier page. */
+export interface Place {
+  uri?: string;
+  sessionId?: string;
+  after?: string;
+}
+
 const BURST_MS = 150;
 
 function changedFile(file: PendingFile): ChangedFile {
@@ -59,6 +66,10 @@ export class Review {
     own(conversation.onSnapshot(refresh));
     own(
       server.onEvent((event) => {
+        if (event.type === "agent") {
+          const listed = this.top.sessions.find(({ sessionId }) => sessionId === event.sessionId);
+          if (listed && listed.name !== event.agent.name) refresh();
+        }
         if (event.type !== "changed" || event.topic !== "changes") return;
         if (!event.uris) this.stale = undefined;
         for (const uri of event.uris ?? []) this.stale?.add(uri);
@@ -91,8 +102,9 @@ export class Review {
       .sort((a, b) => a.line - b.line);
   }
 
-  async page(uri?: string, after?: string): Promise<Page> {
-    const page = await this.server.call("prime.changes.pending", { ...this.scope, uri, after });
+  async page({ sessionId, ...place }: Place = {}): Promise<Page> {
+    const scope = sessionId ? { sessionId } : this.scope;
+    const page = await this.server.call("prime.changes.pending", { ...scope, ...place });
     return { ...page, files: page.files.map(changedFile) };
   }
 
@@ -117,7 +129,7 @@ export class Review {
   /** False if the file has gained or lost a row, which changes the counts. */
   private async replace(uri: string): Promise<boolean> {
     const old = this.rows(asOpened(vscode.Uri.parse(uri).fsPath));
-    const { files } = await this.page(uri);
+    const { files } = await this.page({ uri });
     const pairs = new Map(
       old.map((row) => [row, files.find((f) => f.sessionId === row.sessionId)]),
     );

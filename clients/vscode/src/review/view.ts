@@ -2,14 +2,12 @@ import { dirname } from "node:path";
 import * as vscode from "vscode";
 import { count, fileName } from "../format";
 import type { PendingSession } from "../protocol";
-import { own } from "../registry";
+import { background, own } from "../registry";
+import { coalesce } from "../throttle";
 import { treeItem } from "../treeItem";
-import type { ChangedFile, Page, Review } from "./store";
+import type { ChangedFile, Page, Place, Review } from "./store";
 
-interface NextPage {
-  folder: string | undefined;
-  after: string;
-}
+type NextPage = Place & { after: string };
 
 type Row = ChangedFile | PendingSession | NextPage;
 
@@ -35,10 +33,10 @@ function fileRow(file: ChangedFile): vscode.TreeItem {
 }
 
 function itemOf(row: Row): vscode.TreeItem {
-  if ("uri" in row) return fileRow(row);
   if ("after" in row) {
-    return treeItem({ id: `after ${row.after}`, label: "More files", collapsibleState: Collapsed });
+    return treeItem({ id: JSON.stringify(row), label: "More files", collapsibleState: Collapsed });
   }
+  if ("uri" in row) return fileRow(row);
   return treeItem({
     id: row.sessionId,
     label: row.name,
@@ -50,12 +48,22 @@ function itemOf(row: Row): vscode.TreeItem {
 
 /** The Changes view: a row for each file that is still to review, under its session if need be. */
 export function showChangesView(review: Review): void {
-  const more = ({ next }: Page, folder?: string) => (next ? [{ folder, after: next }] : []);
-  const below = async (folder?: string, after?: string): Promise<Row[]> => {
-    const page = await review.page(folder, after);
+  /** The pages that VS Code has asked for since the last redraw. */
+  const opened = new Map<string, Place>();
+  let pages = new Map<string, Row[]>();
+  let drawn = "";
+
+  const more = ({ next }: Page, place?: Place) => (next ? [{ ...place, after: next }] : []);
+  const load = async (place: Place): Promise<Row[]> => {
+    const page = await review.page(place);
     // An open file has a row at the top already.
     const files = page.files.filter((file) => file.files || !review.rows(file.uri).length);
-    return [...files, ...more(page, folder)];
+    return [...files, ...more(page, place)];
+  };
+  const below = (place: Place): Row[] | Promise<Row[]> => {
+    const key = JSON.stringify(place);
+    opened.set(key, place);
+    return pages.get(key) ?? load(place);
   };
   const roots = (): Row[] => {
     const { files, sessions } = review.top;
@@ -64,12 +72,24 @@ export function showChangesView(review: Review): void {
   };
   const getChildren = (parent?: Row): Row[] | Promise<Row[]> => {
     if (!parent) return roots();
-    if ("uri" in parent) return below(parent.uri.toString());
-    if ("after" in parent) return below(parent.folder, parent.after);
+    if ("after" in parent) return below(parent);
+    if ("uri" in parent) return below({ uri: parent.uri.toString(), sessionId: parent.sessionId });
     return review.files.filter(({ sessionId }) => sessionId === parent.sessionId);
   };
+
+  // A redraw loses the clicks that come before it has its rows. So they are fetched ahead of it,
+  // and there is none without a reason.
   const redraws = own(new vscode.EventEmitter<void>());
-  let drawn = "";
+  const redraw = coalesce(async () => {
+    const loading = [...opened].map(async ([key, place]) => [key, await load(place)] as const);
+    const loaded = await Promise.allSettled(loading); // A page's session may have been deleted.
+    pages = new Map(loaded.flatMap((page) => (page.status === "fulfilled" ? [page.value] : [])));
+    const shown = JSON.stringify([roots(), review.files, ...pages.values()].flat().map(itemOf));
+    if (shown === drawn && pages.size === opened.size) return;
+    drawn = shown;
+    opened.clear();
+    redraws.fire();
+  });
   const tree = own(
     vscode.window.createTreeView<Row>("primeLsp.changes", {
       treeDataProvider: { onDidChangeTreeData: redraws.event, getChildren, getTreeItem: itemOf },
@@ -79,11 +99,7 @@ export function showChangesView(review: Review): void {
     review.onChange(() => {
       const badge = { value: review.count, tooltip: `${count(review.count, "file")} to review` };
       tree.badge = review.count ? badge : undefined;
-      // A redraw loses a click that is on its way, so there is none without a reason.
-      const shown = JSON.stringify([...roots(), ...review.files].map(itemOf));
-      const hasPages = review.top.next !== null || review.files.some(({ files }) => files);
-      if (shown !== drawn || hasPages) redraws.fire();
-      drawn = shown;
+      background(redraw());
     }),
   );
 }

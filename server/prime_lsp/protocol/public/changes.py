@@ -132,7 +132,7 @@ class PendingFile(FileChange):
     session_id: str
     """The root, or the session that was asked about."""
     files: int = 0
-    """If the row is a folder: how many files it stands for. Ask with its `uri` to open it."""
+    """If the row is a folder: for how many of that session's files. Its `uri` opens it."""
 
 
 class PendingSession(Model):

@@ -164,11 +164,12 @@ class Lister:
         page = ahead[: listing.PAGE_ROWS] + [n for n in opened if n in folded and not after]
         files, counts = [], {}
         for name in (name for name in page if folded[name]):
-            owner = next(scope for scope in scopes if folded[name][0] in named[scope]).session_id
-            count = len(folded[name])
-            files.append(
-                PendingFile(uri=name, kind="modified", hunks=[], session_id=owner, files=count)
-            )
+            held, folder = set(folded[name]), FileChange(uri=name, kind="modified", hunks=[])
+            files += [
+                PendingFile(**vars(folder), session_id=scope.session_id, files=count)
+                for scope, by_name in named.items()
+                if (count := len(by_name.keys() & held))
+            ]
         for scope, by_name in named.items():
             drawn = [name for name in page if not folded[name] and name in by_name]
             chains = [chain for name in drawn for chain in by_name[name]]

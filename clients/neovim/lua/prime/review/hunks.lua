@@ -162,6 +162,11 @@ end
 
 events.on("connected", refresh_soon)
 events.on("session", refresh_soon)
+events.on("agent", function(agent)
+  if (M.names[agent.sessionId] or agent.name) ~= agent.name then
+    refresh_soon()
+  end
+end)
 events.on("server", function(event)
   if event.type ~= "changed" or event.topic ~= "changes" then
     return

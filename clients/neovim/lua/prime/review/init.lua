@@ -64,8 +64,7 @@ local function targets_of(scope, lines)
   end
   return vim.tbl_map(function(item)
     local file = item.file
-    local own = { sessionId = file.sessionId, uri = file.uri, hunkId = item.hunk and item.hunk.id }
-    return file.files > 0 and hunks.scope({ uri = file.uri }) or own
+    return { sessionId = file.sessionId, uri = file.uri, hunkId = item.hunk and item.hunk.id }
   end, chosen(lines))
 end
 

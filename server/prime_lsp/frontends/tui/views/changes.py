@@ -115,8 +115,7 @@ class ChangesView(View):
 
     def _add(self, file: PendingFile) -> None:
         key = f"{file.session_id} {file.uri}"
-        own = ReviewParams(session_id=file.session_id, uri=file.uri, warn=True)
-        self._targets[key] = self._all.model_copy(update={"uri": file.uri}) if file.files else own
+        self._targets[key] = ReviewParams(session_id=file.session_id, uri=file.uri, warn=True)
         self._folders |= {key} if file.files else set()
         self._stops += [hunk.id for hunk in file.hunks] or [key]
         draw = partial(self._draw_file, file, bool(self._rows))
