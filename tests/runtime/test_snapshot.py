@@ -330,6 +330,7 @@ kind = Table
 raw = pd.DataFrame({'name': ['a', 'b'], 'n': pd.array([1, 2]), 'x': [1.0, 2.0]})
 clean, column, table = raw.dropna(), raw['n'], Table(raw)
 splits = {'all': raw, 'renamed': raw.rename(columns=str.upper)}
+xs = raw['x'].to_numpy()
 """)
     change = """\
 clean.iloc[0] = ['clean', 3, 3.0]; column.iloc[0] = 4; table.iloc[0] = ['table', 5, 5.0]
@@ -337,7 +338,7 @@ raw.iloc[1] = ['raw', 6, 6.0]
 frames = (splits['all'], clean, column, table, splits['renamed'])
 print(type(table).__name__, *(f.to_csv(header=False, index=False).split() for f in frames))"""
     notice, seen = more(prime, "exit()", change)
-    assert "Lost: nothing" in notice + seen and "copies" not in notice + seen
+    assert "Lost: nothing" in notice + seen and "are now copies: xs." in notice + seen
     assert seen.strip().endswith(
         "Table ['a,1,1.0', 'raw,6,6.0'] ['clean,3,3.0', 'b,2,2.0'] ['4', '2'] "
         "['table,5,5.0', 'b,2,2.0'] ['a,1,1.0', 'b,2,2.0']"

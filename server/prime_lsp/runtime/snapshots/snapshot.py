@@ -224,11 +224,7 @@ def _save_series(
     # Held until the end, so that no `id` goes to another object.
     arrays = [(m, a) for m, held in saved.arrays.items() for r in held if (a := r()) is not None]
     with suppress(ValueError):  # A running cell has given one another shape meanwhile.
-        views = views_among((array for _, array in arrays), set(map(id, saved.values.values())))
-        series.reductions = views.reductions
-        parted = {member for member, array in arrays if id(array) in views.parted}
-        parted = {member for member in parted if not frames.copies_on_write(saved.values[member])}
-        index.parted = [name for name, member in index.variables.items() if member in parted]
+        series.reductions, index.parted = _views(index, saved.values, arrays)
     for member, value in (large | {_TOGETHER: shared}).items():
         try:
             parts = series.parts(value)
@@ -239,6 +235,17 @@ def _save_series(
         else:
             index.series[member] = pieces.write(parts)
         del parts
+
+
+def _views(
+    index: Index, values: dict[str, object], arrays: list[tuple[str, Any]]
+) -> tuple[dict[int, tuple[Any, ...]], list[str]]:
+    """How to pickle views, and the variables that are parted all the same. `arrays` has members."""
+    tables = {member for member, value in values.items() if frames.copies_on_write(value)}
+    framed = {id(array) for member, array in arrays if member in tables}
+    views = views_among((array for _, array in arrays), set(map(id, values.values())), framed)
+    parted = {member for member, array in arrays if id(array) in views.parted} - tables
+    return views.reductions, [name for name, member in index.variables.items() if member in parted]
 
 
 def restore(file: Path) -> Restored:

@@ -30,18 +30,20 @@ class _Placed(NamedTuple):
     can_own: bool
 
 
-def views_among(arrays: Iterable[Any], others: Container[int]) -> Views:
-    """`others` has the `id` of each other saved object whose memory an array could use."""
+def views_among(arrays: Iterable[Any], variables: Container[int], framed: Container[int]) -> Views:
+    """By `id`, the values of the `variables`, and the arrays of frames that copy on write."""
     distinct = {id(array): array for array in arrays}
     placed = sorted(filter(None, map(_placed, distinct.values())), key=_outermost_first)
     views = Views({}, set())
     for group in _overlapping(placed):
-        joined = dict(_joined(group))
+        joined, ids = dict(_joined(group)), [id(each.array) for each in group]
         views.reductions.update(joined)
         apart = [each.array for each in group if id(each.array) not in joined]
         is_split = any(each.array.flags.writeable for each in group) and _may_share(apart)
-        if is_split or any(_borrows(each.array, others) for each in group):
-            views.parted.update(id(each.array) for each in group)
+        if is_split or any(_borrows(each.array, variables) for each in group):
+            views.parted.update(ids)
+        elif any(each in framed for each in ids):  # A loaded frame copies at its first write.
+            views.parted.update(each for each in ids if each in variables)
     return views
 
 
@@ -75,12 +77,13 @@ def _may_share(arrays: list[Any]) -> bool:
     return len(arrays) > _MOST_COMPARED or any(starmap(may_share, combinations(arrays, 2)))
 
 
-def _borrows(array: Any, others: Container[int]) -> bool:
+def _borrows(array: Any, variables: Container[int]) -> bool:
+    """Whether its memory is that of a variable which is no array, such as a `bytearray`."""
     source = array
     while isinstance(source, sys.modules["numpy"].ndarray):
         source = source.base
     source = source.obj if isinstance(source, memoryview) else source
-    return source is not None and not isinstance(source, bytes) and id(source) in others
+    return source is not None and not isinstance(source, bytes) and id(source) in variables
 
 
 def _outermost_first(each: _Placed) -> tuple[int, int, bool]:
