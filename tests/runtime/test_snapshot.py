@@ -274,6 +274,10 @@ alone, fixed = np.ma.masked_equal([1, 2], 2), np.frombuffer(text := b'12345678')
 window, whole = memoryview(raw)[2:], np.ones(2)
 part = whole[1:]
 xs, ys = np.ones((9, 2)).T
+class Strict(np.ndarray):
+    def __array_function__(self, *_): return NotImplemented
+evens, odds = np.ones((9, 2)).view(Strict).T
+kinds = [np.zeros(shape, kind) for kind in ('T', 'M8[s]', 'i4,O') for shape in (2, (), 0)]
 """)
     notice, seen = more(warm, "exit()", "int(alone.sum()), len(left), len(rest['words'])")
     assert "are now copies: words, data, rest, masked, over, left, right." in notice + seen
@@ -285,6 +289,8 @@ xs, ys = np.ones((9, 2)).T
 def test_a_librarys_own_objects_come_back_as_themselves(warm):
     warm.cells("""
 import functools, os, random, numpy as np
+from keyword import kwlist
+kwlist.append('mine')
 from os import environ
 from random import randint
 from numpy.random import rand
@@ -297,9 +303,9 @@ def drawn():
 before = drawn()
 """)
     look = "drawn() == before, own() == random.Random(1).random(), environ is os.environ, "
-    notice, seen = more(warm, "exit()", f"{look}names[1] is np.nan, counts[np.nan], len(counts)")
+    notice, seen = more(warm, "exit()", f"{look}names[1] is np.nan, counts[np.nan], kwlist[-1]")
     assert "Lost: nothing" in notice + seen
-    assert seen.endswith("(True, True, True, True, 1, 2)")
+    assert seen.endswith("(True, True, True, True, 1, 'mine')")
 
 
 def test_a_view_of_a_dict_stays_live_and_an_array_is_not_cut_off_from_its_file(warm):

@@ -39,9 +39,13 @@ def origin_of(variable: str, value: object) -> tuple[str, str] | None:
 
 
 def any_origin_of(variable: str, value: object) -> tuple[str, str] | None:
-    """The same for a library too, whose own object a copy could not stand in for."""
-    stated = (each for each in _stated(variable) if each[0] != "__main__")
-    return origin_of(variable, value) or _holder(value, stated)
+    """The same for a library's own object too, for which a copy could not stand in.
+
+    A library's plain container is left out, so that it keeps what cells have put in it.
+    """
+    if (origin := origin_of(variable, value)) or type(value) in (list, dict, set):
+        return origin
+    return _holder(value, (each for each in _stated(variable) if each[0] != "__main__"))
 
 
 def _stated(variable: str) -> list[tuple[str, str]]:

@@ -23,6 +23,8 @@ class _Placed(NamedTuple):
     """Addresses, in bytes."""
 
     array: Any
+    bare: Any
+    """Of the base class, since a subclass can refuse a function or mean something else by it."""
     first: int
     low: int
     high: int
@@ -38,9 +40,9 @@ def views_among(arrays: Iterable[Any], variables: Container[int], framed: Contai
     for group in _overlapping(placed):
         joined, ids = dict(_joined(group)), [id(each.array) for each in group]
         views.reductions.update(joined)
-        apart = [each.array for each in group if id(each.array) not in joined]
-        is_split = any(each.array.flags.writeable for each in group) and _may_share(apart)
-        if is_split or any(_borrows(each.array, variables) for each in group):
+        apart = [each.bare for each in group if id(each.array) not in joined]
+        is_split = any(each.bare.flags.writeable for each in group) and _may_share(apart)
+        if is_split or any(_borrows(each.bare, variables) for each in group):
             views.parted.update(ids)
         elif any(each in framed for each in ids):  # A loaded frame copies at its first write.
             views.parted.update(each for each in ids if each in variables)
@@ -92,7 +94,7 @@ def _outermost_first(each: _Placed) -> tuple[int, int, bool]:
 
 def _placed(array: Any) -> _Placed | None:
     ndarray = sys.modules["numpy"].ndarray
-    bare = ndarray.view(array, ndarray)  # A subclass can mean something else by each attribute.
+    bare = ndarray.view(array, ndarray)
     if not bare.size:
         return None
     first = bare.__array_interface__["data"][0]
@@ -101,4 +103,4 @@ def _placed(array: Any) -> _Placed | None:
     high = low + sum(map(abs, reaches)) + bare.itemsize
     is_plain = type(array) is ndarray and not bare.dtype.hasobject
     can_own = is_plain and bare.flags.forc and bare.flags.writeable
-    return _Placed(array, first, low, high, is_plain, can_own)
+    return _Placed(array, bare, first, low, high, is_plain, can_own)
