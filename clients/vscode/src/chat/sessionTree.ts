@@ -88,6 +88,8 @@ async function pickPoint(fetch: Fetch, around?: string): Promise<TreeNode | unde
   return new Promise<TreeNode | undefined>((resolve) => {
     const accept = async () => {
       let [point] = picker.selectedItems;
+      // A second click or key, before that page is on show, must not choose from it.
+      if (point?.isMore && point.node.id === around && typed() === listed.text) return;
       // Enter can come before the results of the last key.
       if (!isCurrent()) point = await refresh().then(() => focused);
       // It can also come before the window has drawn them, and then selects nothing of theirs.
