@@ -207,7 +207,7 @@ def test_day_after_day_nothing_grows_but_the_logs(prime, model, tmp_path):
         "worker": [worker],
         "serve": [psutil.Process(each.process.pid) for each in (editor, prime.client)],
     }
-    gauge = Gauge(prime.home, resident, tmp_path / "readings.jsonl")
+    gauge = Gauge(prime.home, tmp_path / "readings.jsonl")
     end = time.monotonic() + SOAK
     while time.monotonic() < end or len(gauge.readings) < 4:
         live_a_day(prime)

@@ -13,7 +13,6 @@ import psutil
 _GROWS_WITH_THE_WORK = ("sessions", "changes", "reads", "projects", "roster", "private")
 """Each session's logs of entries, changes and reads, the history of refinements, and the indexes of
 sessions and for search."""
-_LASTING = "sessions, the lasting one: disk KiB"
 _SLACK = {"KiB": 4096, "descriptors": 4, "threads": 4, "disk KiB": 1024, "files": 50}
 
 
@@ -23,11 +22,10 @@ def files_below(top):
 
 
 class Gauge:
-    def __init__(self, home, lasting, record):
-        """The session `lasting` stays in use. Each reading is also a line of the file `record`."""
+    def __init__(self, home, record):
+        """Each reading is also a line of the file `record`."""
         self.readings = []
         self._home = home
-        self._logs = [home / folder / f"{lasting}.jsonl" for folder in ("sessions", "changes")]
         self._record = record
         self._began = time.monotonic()
 
@@ -47,26 +45,19 @@ class Gauge:
                 size = path.stat().st_size
                 reading[f"{top}: disk KiB"] += size / 1024
                 reading[f"{top}: files"] += size > 0  # A mark of pruning is empty, and stays.
-        reading[_LASTING] = sum(log.stat().st_size for log in self._logs) / 1024
         self.readings.append(reading)
         shown = {name: round(value) for name, value in sorted(reading.items())}
         with self._record.open("a") as file:
             print(json.dumps({"seconds": round(time.monotonic() - self._began)} | shown), file=file)
 
     def rising(self):
-        """By how much each figure that should not has risen from the second quarter to the last.
-
-        The daemon holds the change records of a session in use, and its worker an index of its log.
-        So their memory may grow as much as that session's logs do, and not with any other session.
-        """
+        """By how much each figure that should not has risen from the second quarter to the last."""
         size = len(self.readings) // 4
         quarters = self.readings[size : 2 * size], self.readings[-size:]
         rises = {}
         for name in {name for reading in self.readings for name in reading}:
             early, late = (statistics.median(each[name] for each in part) for part in quarters)
             rises[name] = late - early
-        for process in ("daemon", "worker"):
-            rises[f"{process}: KiB"] -= rises[_LASTING]
         return {
             name: rise
             for name, rise in rises.items()

@@ -1,5 +1,7 @@
 """The settings of `config.toml`."""
 
+import time
+from datetime import UTC, datetime
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
@@ -129,6 +131,14 @@ class ChangesSettings(Section):
     """The size to which the store of file versions is pruned."""
     keep_days: PositiveFloat = 30
     """How long a change can be undone."""
+
+    @property
+    def keep_seconds(self) -> float:
+        return self.keep_days * 86_400
+
+    def expiry(self) -> datetime:
+        """`keep_days` ago, or long ago if that is no date."""
+        return datetime.fromtimestamp(max(0, time.time() - self.keep_seconds), UTC)
 
 
 class SessionsSettings(Section):

@@ -57,7 +57,6 @@ _ANNOUNCE_SECONDS = 0.05
 _MOST_ANNOUNCED_FILES = 8
 _FULL_DISK_SECONDS = 0.25
 _LARGEST_SETTINGS_BYTES = 2**20
-_DAY_SECONDS = 86_400
 _SHORTEST_DISUSE_SECONDS = 60
 
 logger = logging.getLogger(__name__)
@@ -74,7 +73,7 @@ class CaptureService:
 
     def __post_init__(self) -> None:
         files, journal = self._files, Journal(self._paths)
-        logs = self.logs = ChangeLogs(self._paths)
+        logs = self.logs = ChangeLogs(self._paths, lambda: self.settings().keep_seconds)
         self.ledgers = Ledgers(logs)
         self._settings = ChangesSettings()
         self._unannounced: dict[str, set[str | None]] = {}
@@ -93,7 +92,7 @@ class CaptureService:
         self.reviewer = Reviewer(
             self._paths, files, store, self.capture, logs, journal, self.lister
         )
-        self.workspaces.wanted = lambda: pending_digests(self._paths, self.settings().keep_days)
+        self.workspaces.wanted = lambda: pending_digests(self._paths, self.settings().expiry())
 
     def settings(self) -> ChangesSettings:
         """The user's own, as the store is no one project's. While they are broken, the last."""
@@ -237,7 +236,7 @@ class CaptureService:
 
     def _close_unused(self) -> None:
         """Past `keep_days` no workspace lists a session, so its records can leave memory."""
-        seconds = max(self._settings.keep_days * _DAY_SECONDS, _SHORTEST_DISUSE_SECONDS)
+        seconds = max(self._settings.keep_seconds, _SHORTEST_DISUSE_SECONDS)
         if closed := self.logs.close_unused(time.time() - seconds):
             self._forget_ledgers(closed)
 
@@ -270,6 +269,8 @@ class CaptureService:
         unannounced, self._unannounced = self._unannounced, {}
         files: dict[str, set[str | None]] = {}
         for info in filter(None, map(self._index.known, unannounced)):
+            if self.ledgers.expire(info.session_id):
+                unannounced[info.session_id].add(None)
             for member in (info, *self._index.ancestors(info)):
                 files.setdefault(member.session_id, set()).update(unannounced[info.session_id])
         for session_id, uris in files.items():

@@ -129,6 +129,8 @@ class ReviewService:
                 await self._carry_out(
                     {scope: choice}, plan, "restore", ReviewParams(session_id=None)
                 )
+        expired = max(self._captures.logs[name].expired_until for name in scope.sessions)
+        plan.has_expired = expired > params.moment
         return await _outcome(plan, "restore", self._index.get(params.session_id).cwd)
 
     async def survey(self, params: SinceParams, caller: Caller) -> Surveyed:

@@ -2,7 +2,6 @@
 
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from weakref import WeakKeyDictionary, WeakSet
 
@@ -18,7 +17,6 @@ from prime_lsp.protocol.public.changes import OriginalParams, PendingParams, Rev
 from prime_lsp.workspace.history.change_log import Line
 from prime_lsp.workspace.history.ledger import Ledger
 from prime_lsp.workspace.ignore import holds_home
-from prime_lsp.workspace.locks import Locks
 from prime_lsp.workspace.review.outside import Outside
 from prime_lsp.workspace.review.plans import Scope
 
@@ -34,7 +32,6 @@ class ReviewScopes:
         self._index = index
         self._captures = captures
         self._recover = recover
-        self._locks = Locks()
         self._recovered: WeakSet[Ledger] = WeakSet()
         self._resting: WeakKeyDictionary[Ledger, set[str]] = WeakKeyDictionary()
         """The sessions whose spool was last found empty while they had no kernel."""
@@ -44,8 +41,7 @@ class ReviewScopes:
         )
 
     def lock(self, scope: Scope) -> anyio.Lock:
-        """To be held while records are added."""
-        return self._locks[scope.ledger.root_id]
+        return self._captures.ledgers.locks[scope.ledger.root_id]
 
     async def of(self, session_id: str, uri: str | None) -> Scope:
         """With `uri`, only that file or folder will be looked at."""
@@ -79,9 +75,8 @@ class ReviewScopes:
             return [await self.of(params.session_id, params.uri)]
         own = self._index.get(params.session_id).root_id if params.session_id else None
         folders = folders or self._captures.folders_of(caller)
-        days = timedelta(days=self._captures.settings().keep_days)
-        since, scopes = timestamp(datetime.now(UTC) - days), []
-        recent = self._index.roster.recent_roots(since)
+        recent = self._index.roster.recent_roots(timestamp(self._captures.settings().expiry()))
+        scopes = []
         for info in recent:
             if info.session_id == own:
                 scopes.append(await self.of(own, params.uri))

@@ -3,7 +3,6 @@
 import logging
 import time
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
 from functools import partial
 from pathlib import Path
 
@@ -206,7 +205,7 @@ class WorktreeService:
             return is_old and not self._paths.log(owner).exists()
         if root_id not in (None, info.root_id) or self._is_in_use(info):
             return False
-        expiry = datetime.now(UTC) - timedelta(days=self._captures.settings().keep_days)
+        expiry = self._captures.settings().expiry()
         if info.last_activity < timestamp(expiry):
             return True
         return not await self._in_worktree(owner) and not self._is_in_use(info)

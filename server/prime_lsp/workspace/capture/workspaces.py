@@ -76,7 +76,7 @@ class Workspaces:
         if has_grown or time.time() > self._prune_at:
             settings = self._settings()
             self._max_bytes = settings.max_store_mb * MEGABYTE
-            interval = min(1, settings.keep_days / _PRUNINGS_PER_TERM) * _DAY_SECONDS
+            interval = min(_DAY_SECONDS, settings.keep_seconds / _PRUNINGS_PER_TERM)
             self._prune_at, self.store.added_bytes = time.time() + interval, 0
             self._tasks.start_soon(self._prune)
 
@@ -135,7 +135,7 @@ class Workspaces:
 
     async def _prune(self) -> None:
         in_use, settings = await self.in_use(), self._settings()
-        limits = (settings.max_store_mb * MEGABYTE, settings.keep_days * _DAY_SECONDS)
+        limits = (settings.max_store_mb * MEGABYTE, settings.keep_seconds)
         try:
             await run_sync(self.store.prune, in_use, self.wanted, *limits, abandon_on_cancel=True)
         except OSError as error:

@@ -2,23 +2,29 @@
 
 import json
 import time
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from datetime import UTC, datetime
+from itertools import islice
 
 from anyio.to_thread import run_sync
 from pydantic import Field
 
-from prime_lsp.protocol.base import Model
+from prime_lsp.protocol.base import Model, timestamp
 from prime_lsp.protocol.errors import PrimeError
 from prime_lsp.protocol.stored.changes import Changed, Delta, Marked, Moved, Netted
 from prime_lsp.settings.atomic import write_atomically
 from prime_lsp.settings.paths import Paths
 from prime_lsp.workspace.history.journal import append_line, encode_line, read_lines
+from prime_lsp.workspace.history.steps import step_of
 from prime_lsp.workspace.pacing import slices
 
 FORMAT = 2
+_NEVER_EXPIRED = 200
+"""How many of a session's newest changes stay, whatever their age."""
+_EXPIRIES_PER_TERM = 30
 
 
 class _Header(Model):
@@ -51,6 +57,9 @@ class ChangeLog:
         self._deltas: dict[str, dict[str, Delta]] = {}
         self.others: list[Line] = []
         """The records that are not of changes, oldest first."""
+        self.expired_until = ""
+        """When the newest of the changes that have expired was last made or reviewed."""
+        self._horizon = 0.0
         self._unwritten: deque[bytes] = deque()
         self._path = paths.change_log(session_id)
         self.used_at = time.time()
@@ -98,6 +107,26 @@ class ChangeLog:
         self._apply(line)
         self._unwritten.append(line.encode())
 
+    def expire(self, term: Callable[[], float]) -> set[str]:
+        """Let go of the changes that are `term` seconds older than the newest. Gives their ids.
+
+        So a session that rests stays as it was left. The file keeps every record.
+        """
+        if len(self.changes) <= _NEVER_EXPIRED:
+            return set()
+        newest = datetime.fromisoformat(next(reversed(self.changes.values())).timestamp)
+        seconds = term()
+        horizon = newest.timestamp() - seconds
+        if horizon < self._horizon + seconds / _EXPIRIES_PER_TERM:
+            return set()
+        self._horizon = horizon
+        expired, steps = self._older_than(timestamp(datetime.fromtimestamp(horizon, UTC)))
+        for change_id in expired:
+            del self.changes[change_id], self._deltas[change_id]
+        if expired:
+            self.others = list(filter(None, (_without(steps, line) for line in self.others)))
+        return expired
+
     def flush(self) -> bool:
         """False if the disk will not take it all."""
         with suppress(OSError):
@@ -109,6 +138,27 @@ class ChangeLog:
                 append_line(self._path, self._unwritten[0])
                 self._unwritten.popleft()
         return not self._unwritten
+
+    def _older_than(self, horizon: str) -> tuple[set[str], set[str]]:
+        """The ids of such changes and of their deltas, up to the first that was reviewed since."""
+        reviews = (line.review for line in self.others if line.review)
+        reviewed = {step_of(part): review.timestamp for review in reviews for part in review.parts}
+        nets: defaultdict[str, list[Netted]] = defaultdict(list)
+        for netted in (line.netted for line in self.others if line.netted):
+            nets[netted.change_id].append(netted)
+        changes, steps = set[str](), set[str]()
+        for change in islice(self.changes.values(), len(self.changes) - _NEVER_EXPIRED):
+            deltas = [*self._deltas[change.id].values(), *(net.delta for net in nets[change.id])]
+            times = (max(delta.timestamp, reviewed.get(delta.id, "")) for delta in deltas)
+            if (last := max(times, default=change.timestamp)) >= horizon:
+                break
+            own = {delta.id for delta in deltas}
+            replaced = {step_of(part) for net in nets[change.id] for part in net.replaces}
+            if replaced - own <= steps:  # Or a part of another session's would be pending again.
+                changes.add(change.id)
+                steps |= own
+                self.expired_until = max(self.expired_until, last)
+        return changes, steps
 
     def _is_header(self, line: bytes) -> bool:
         try:
@@ -137,12 +187,14 @@ class ChangeLog:
 class ChangeLogs:
     """Opens each log at first use. On a full disk, records wait in memory for `flush`."""
 
-    def __init__(self, paths: Paths) -> None:
+    def __init__(self, paths: Paths, term: Callable[[], float]) -> None:
+        """`term` gives the seconds for which a change can be undone."""
         self.on_line: list[Callable[[str, Line], None]] = []
         """Each is given the session too."""
         self.flush_versions: Callable[[], bool] = lambda: True
         """No record is written before the versions that it names, which a crash could lose."""
         self._paths = paths
+        self._term = term
         self._open: dict[str, ChangeLog] = {}
         self._behind: set[ChangeLog] = set()
 
@@ -182,6 +234,9 @@ class ChangeLogs:
         deltas = (d for log in logs for d in log.deltas())
         return dict(sorted((d.uri, d.timestamp) for d in deltas if d.uri in uris))
 
+    def expire(self, session_id: str) -> set[str]:
+        return log.expire(self._term) if (log := self._open.get(session_id)) else set()
+
     def close_unused(self, since: float) -> set[str]:
         """Let go of those that are all on disk and were last loaded earlier. Gives their ids."""
         logs = (item for item in self._open.items() if item[1] not in self._behind)
@@ -196,7 +251,9 @@ class ChangeLogs:
             self._behind.discard(log)
 
     def _add(self, session_id: str, log: ChangeLog) -> None:
-        self._write(self._open.setdefault(session_id, log))
+        if self._open.setdefault(session_id, log) is log:
+            log.expire(self._term)
+            self._write(log)
 
     def _written(self, session_id: str, line: Line) -> None:
         self._write(self[session_id])
@@ -219,6 +276,21 @@ def _in_lines(change: Changed, deltas: Sequence[Delta], dropped: list[str]) -> l
         lines.append(Line(change=part, dropped=[]))
     lines[-1].dropped = dropped
     return lines
+
+
+def _without(steps: Container[str], line: Line) -> Line | None:
+    """What the record says of other deltas than these."""
+    if review := line.review:
+        parts = [part for part in review.parts if step_of(part) not in steps]
+        if parts != review.parts:
+            return Line(review=review.model_copy(update={"parts": parts})) if parts else None
+    if netted := line.netted:
+        parts = [part for part in netted.replaces if step_of(part) not in steps]
+        if netted.delta.id in steps:
+            return None
+        if parts != netted.replaces:
+            return Line(netted=netted.model_copy(update={"replaces": parts}))
+    return line
 
 
 def _parse(lines: Iterable[bytes]) -> Iterator[Line]:

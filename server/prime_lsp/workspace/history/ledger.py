@@ -10,6 +10,7 @@ from typing import NamedTuple
 from prime_lsp.protocol.stored.changes import Moved, Netted
 from prime_lsp.workspace.history.change_log import ChangeLogs, Line
 from prime_lsp.workspace.history.steps import Cell, Reviews, Step, step_of
+from prime_lsp.workspace.locks import Locks
 from prime_lsp.workspace.pacing import aside, paced
 
 
@@ -208,6 +209,15 @@ class Ledger:
             self._moved.append(line.moved)
             self._chains = None
 
+    def expire(self, change_ids: set[str]) -> None:
+        self.version += 1
+        self._chains, self._unsettled = None, {}
+        for step in [step for step in self.steps.values() if step.cell.change.id in change_ids]:
+            del self.steps[step.delta.id], self._reviews[step.delta.id]
+            self.renames.pop(step, None)
+        for change_id in change_ids:
+            self.cells.pop(change_id, None)
+
     def _adopt(self, chains: Chains) -> Chains:
         self._chains, self._unsettled = chains, dict(chains.all)
         return chains
@@ -246,6 +256,8 @@ class Ledgers:
     """One for each tree that has been reviewed, kept current."""
 
     def __init__(self, logs: ChangeLogs) -> None:
+        self.locks = Locks()
+        """By root. To be held while records are added for a review."""
         self._logs = logs
         self._by_root: dict[str, Ledger] = {}
         self._by_session: dict[str, Ledger] = {}
@@ -267,6 +279,15 @@ class Ledgers:
             ledger.take(session_id, line)
         await ledger.regroup()
         return ledger
+
+    def expire(self, session_id: str) -> bool:
+        """Whether any of the session's changes has expired. None does while they are in use."""
+        ledger = self._by_session.get(session_id)
+        if ledger and (session_id in self._backlogs or self.locks[ledger.root_id].locked()):
+            return False
+        if (expired := self._logs.expire(session_id)) and ledger:
+            ledger.expire(expired)
+        return bool(expired)
 
     def forget(self, root_id: str) -> None:
         """The tree's ledger is made again if it is needed."""

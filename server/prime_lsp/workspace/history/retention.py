@@ -1,8 +1,8 @@
 """Which versions pending work needs, so that they are not pruned for room."""
 
-import time
 from collections.abc import Iterator
 from contextlib import suppress
+from datetime import datetime
 
 from prime_lsp.protocol.errors import PrimeError
 from prime_lsp.protocol.stored.changes import Delta
@@ -10,15 +10,13 @@ from prime_lsp.settings.paths import Paths
 from prime_lsp.workspace.history.change_log import ChangeLog
 from prime_lsp.workspace.history.forms import has_lines
 
-_DAY_SECONDS = 86_400
 
-
-def pending_digests(paths: Paths, days: float) -> set[str | None]:
-    """Of all the sessions whose records have grown in that time. It reads them from the disk."""
+def pending_digests(paths: Paths, since: datetime) -> set[str | None]:
+    """Of all the sessions whose records have grown since then. It reads them from the disk."""
     digests: set[str | None] = set()
     for file in paths.change_log("any").parent.glob("*.jsonl"):
         with suppress(OSError, PrimeError):
-            if file.stat().st_mtime > time.time() - days * _DAY_SECONDS:
+            if file.stat().st_mtime > since.timestamp():
                 digests.update(_needed(ChangeLog(paths, file.stem)))
     return digests
 

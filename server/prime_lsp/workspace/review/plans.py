@@ -131,6 +131,8 @@ class Plan:
     flips: list[Flip] = field(default_factory=list)
     ambiguous: list[Flip] = field(default_factory=list)
     """Left out for that reason."""
+    has_expired: bool = False
+    """Some of the work that it should act on is no longer on hand."""
     timestamp: str = field(default_factory=timestamp)
 
 

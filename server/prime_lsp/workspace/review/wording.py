@@ -112,6 +112,8 @@ def outcome(plan: Plan, action: Action | Literal["restore"], base: str) -> Revie
             refused.append(f"{at} was not {verb}: {reason.replace(_NAME, name)}.")
     for flip in plan.ambiguous:
         refused.append(f"{short_name(flip.path, base)} was not {past}: {doubted(flip.steps)}.")
+    if plan.has_expired:
+        refused.insert(0, f"Changes older than `changes.keep_days` were not {past}.")
     refused = list(dict.fromkeys(refused))
     done = [flip for flip in plan.flips if flip.has_effect]
     names = _names(done, base)
