@@ -349,7 +349,7 @@ async def test_a_prompt_outlives_its_daemon_and_nothing_is_told_twice(prime, mod
 
         async def crash():
             await until(hold.reached.is_set)
-            os.kill(prime.status()["daemon"]["pid"], signal.SIGKILL)
+            prime.kill_daemon()
             hold.release()
 
         await client.begin()

@@ -73,7 +73,7 @@ def test_a_question_outlasts_its_worker_and_the_daemon(prime, model):
     prime.expect_in_log("died")
     session, question = asked(prime, "Using it.")
     pid = prime.worker(session)
-    os.kill(prime.status()["daemon"]["pid"], signal.SIGKILL)
+    prime.kill_daemon()
     os.kill(pid, signal.SIGKILL)
     prime.run("list")
     wait_for(lambda: prime.worker(session) not in (None, pid))

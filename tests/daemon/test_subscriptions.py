@@ -75,7 +75,7 @@ def test_a_root_tells_of_its_whole_tree_also_after_a_crash(prime, model):
     worker = prime.worker(root)
     os.kill(worker, signal.SIGSTOP)  # So that the next daemon has only what was stored.
     try:
-        os.kill(prime.status()["daemon"]["pid"], signal.SIGKILL)
+        prime.kill_daemon()
         assert root_row(prime.lsp()) == blocked
     finally:
         os.kill(worker, signal.SIGCONT)

@@ -247,7 +247,7 @@ def test_a_run_goes_on_after_interruptions_and_repeats_nothing(prime, model):
 
     model.script(Failure(401, "bad key", "invalid_api_key"), when="Task c.")
     running, hold = held_at("b")
-    os.kill(prime.status()["daemon"]["pid"], signal.SIGKILL)
+    prime.kill_daemon()
     hold.release()
     running.communicate()
     assert (running.returncode, scores(prime)) == (1, {"a": 1, "b": 1, "c": None})

@@ -1,8 +1,5 @@
 """`prime-lsp serve` as an editor meets it."""
 
-import os
-import signal
-
 import pytest
 
 from prime_lsp.protocol.public.table import COMMANDS
@@ -122,7 +119,7 @@ def test_after_a_daemon_crash_each_subscription_gets_a_new_snapshot(prime, model
     model.script("One.", "Two.")
     session = prime.client.ask("Hello")["sessionId"]
     prime.client("prime.agents")
-    os.kill(prime.status()["daemon"]["pid"], signal.SIGKILL)
+    prime.kill_daemon()
     reset = prime.client.event(lambda e: (e["type"], e["sessionId"]) == ("reset", session))
     assert [entry["text"] for entry in reset["snapshot"]["entries"]] == ["Hello", "One."]
     rows = next(event for event in prime.client.events if event["type"] == "reset")["agents"]

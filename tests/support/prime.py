@@ -3,6 +3,7 @@
 import json
 import os
 import shlex
+import signal
 import socket
 import subprocess
 import sys
@@ -143,6 +144,9 @@ class Prime:
 
     def status(self):
         return json.loads(self.run("status", "--json").stdout)
+
+    def kill_daemon(self):
+        os.kill(self.status()["daemon"]["pid"], signal.SIGKILL)
 
     def processes(self):
         """The daemon and all that it forked, each of which has the home on its command line."""

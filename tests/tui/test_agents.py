@@ -138,7 +138,7 @@ def test_it_reconnects_after_a_crash_and_after_a_shutdown(alone, prime, model):
     wait_for(hold.reached.is_set)
     alone.type("A draft")
     alone.see("> A draft")
-    os.kill(prime.status()["daemon"]["pid"], signal.SIGKILL)
+    prime.kill_daemon()
     alone.see("Reconnected", "> A draft")
     hold.release()
     alone.see("Survived.", "○ idle")

@@ -9,6 +9,8 @@ import sys
 import weakref
 from typing import Any
 
+from prime_lsp.runtime.imports import classes
+
 _COPY_ON_WRITE = "mode.copy_on_write"
 
 
@@ -34,8 +36,7 @@ def fill_frame(frame: Any, saved: tuple[object, bool]) -> None:
 
 def copies_on_write(value: object) -> bool:
     """Whether it is a frame or a series to which it is all the same if its data is shared."""
-    pandas = sys.modules.get("pandas")
-    kinds = tuple(filter(None, (getattr(pandas, name, None) for name in ("DataFrame", "Series"))))
+    kinds = classes("pandas", "DataFrame", "Series")
     return issubclass(type(value), kinds) and (_major() > 2 or _is_opted_in())
 
 

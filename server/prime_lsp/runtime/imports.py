@@ -5,7 +5,7 @@ import importlib
 import sys
 from collections.abc import Iterable
 from dataclasses import dataclass
-from types import FunctionType
+from types import FunctionType, ModuleType
 from typing import Any
 
 Origin = tuple[str, str | None]
@@ -38,14 +38,22 @@ def origin_of(variable: str, value: object) -> tuple[str, str] | None:
     return _holder(value, (each for each in candidates if each[0] in project_files))
 
 
-def any_origin_of(variable: str, value: object) -> tuple[str, str] | None:
-    """The same for a library's own object too, for which a copy could not stand in.
-
-    A library's plain container is left out, so that it keeps what cells have put in it.
-    """
-    if (origin := origin_of(variable, value)) or type(value) in (list, dict, set):
-        return origin
+def stated_origin_of(variable: str, value: object) -> tuple[str, str] | None:
+    """The same for a library too, if an import statement of a cell names it."""
     return _holder(value, (each for each in _stated(variable) if each[0] != "__main__"))
+
+
+def module_with(method: Any) -> ModuleType | None:
+    """For one such as `random.randint`, which a copy of its generator would part from `seed`."""
+    module, name = type(method.__self__).__module__, getattr(method, "__name__", "")
+    is_there = module not in ("builtins", "__main__") and _holder(method, [(module, name)])
+    return sys.modules[module] if is_there else None
+
+
+def classes(module: str, *names: str) -> tuple[type, ...]:
+    """None, unless a cell has imported the module."""
+    found = (getattr(sys.modules.get(module), name, None) for name in names)
+    return tuple(kind for kind in found if isinstance(kind, type))
 
 
 def _stated(variable: str) -> list[tuple[str, str]]:

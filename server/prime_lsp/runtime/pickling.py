@@ -19,6 +19,7 @@ import cloudpickle
 
 from prime_lsp.runtime.bridge import namespace
 from prime_lsp.runtime.frames import reduce_frame
+from prime_lsp.runtime.imports import classes, module_with
 
 TOO_LARGE = "too large to save"
 
@@ -83,20 +84,6 @@ def cached(function: Callable[..., Any], parameters: dict[str, Any]) -> object:
     return functools.lru_cache(**parameters)(function)
 
 
-def _module_with(method: Any) -> types.ModuleType | None:
-    """For one such as `random.randint`, which a copy of its generator would part from `seed`."""
-    name = type(method.__self__).__module__
-    module = None if name in ("builtins", "__main__") else sys.modules.get(name)
-    is_there = getattr(module, "__dict__", {}).get(getattr(method, "__name__", "")) is method
-    return module if is_there else None
-
-
-def _classes(module: str, *names: str) -> tuple[type, ...]:
-    """None, unless a cell has imported the module."""
-    found = (getattr(sys.modules.get(module), name, None) for name in names)
-    return tuple(kind for kind in found if isinstance(kind, type))
-
-
 class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     """Refuses files, whose copies would reopen, truncate or misrepresent the original."""
 
@@ -108,8 +95,8 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         With a `file`, `dump` writes there, with no limit and no copy in memory.
         """
         self._buffer = _CappedBuffer(self, limit, memory)
-        self._frames = _classes("pandas", "DataFrame", "Series")
-        self._mapped = _classes("numpy", "memmap")
+        self._frames = classes("pandas", "DataFrame", "Series")
+        self._mapped = classes("numpy", "memmap")
         super().__init__(file or self._buffer)
 
     def pickled(self, value: object) -> bytes:
@@ -131,7 +118,7 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         if isinstance(value, functools._lru_cache_wrapper) and value.__module__ == "__main__":
             # By default it is saved as a name, which the next kernel does not have.
             return cached, (value.__wrapped__, value.cache_parameters())
-        if type(value) in _METHODS and (module := _module_with(value)):
+        if type(value) in _METHODS and (module := module_with(value)):
             return getattr, (module, value.__name__)
         if issubclass(type(value), self._frames):
             return reduce_frame(value)
@@ -153,7 +140,7 @@ class VariablePickler(Pickler):
         """By `id`, for objects that are not to be pickled in their own way."""
         self.arrays: list[weakref.ref[Any]] = []
         """The NumPy arrays in the value, at any depth. One that was made to be pickled is gone."""
-        self._arrays = _classes("numpy", "ndarray")
+        self._arrays = classes("numpy", "ndarray")
         self._cells: dict[int, types.CellType] = {}
 
     def reducer_override(self, value: Any) -> Any:

@@ -182,6 +182,13 @@ class Recovery:
             )
         if parted := [name for name in index.parted if name in present]:
             notes.append(f"Arrays that may have shared memory are now copies: {_listed(parted)}.")
+        if index.renewed:
+            notes.append(f"Imported again, without any changes to them: {_listed(index.renewed)}.")
+        if index.detached:
+            notes.append(
+                "These differ from what their modules now have, and are now copies that the "
+                f"modules do not see: {_listed(index.detached)}."
+            )
         if present and (behind := self.cells - index.cells):
             notes.append(f"Values may date from before the last {behind} finished cell(s).")
         if present and index.overlapped:

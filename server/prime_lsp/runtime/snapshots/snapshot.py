@@ -120,12 +120,18 @@ class Index:
     """Why each variable that is missing could not be saved."""
     parted: list[str] = field(default_factory=list)
     """The variables with an array whose memory may be shared, and is loaded as a copy."""
+    borrowed: dict[str, tuple[str, str]] = field(default_factory=dict)
+    """For each variable that is a library's own list, dict or set, its module and name there."""
 
 
 @dataclass
 class Restored(Index):
     apart: list[str] = field(default_factory=list)
     """The variables that have copies of any object that they shared."""
+    detached: list[str] = field(default_factory=list)
+    """Those of `borrowed` that differ from what the library now has, and so stay copies."""
+    renewed: list[str] = field(default_factory=list)
+    """The variables that were imported again, and that cells could have changed."""
 
 
 class _Saved(NamedTuple):
@@ -182,7 +188,12 @@ def _save_each(archive: zipfile.ZipFile, pieces: Pieces, index: Index, limits: L
     room_inside = _MEMBERS_BYTES
     variables = user_variables()
     for name, value in variables.items():
-        if type(value) is not types.ModuleType and (origin := imports.any_origin_of(name, value)):
+        if type(value) is types.ModuleType:
+            continue
+        own, stated = imports.origin_of(name, value), imports.stated_origin_of(name, value)
+        if stated and not own and type(value) in (list, dict, set):
+            index.borrowed[name] = stated
+        elif origin := own or stated:
             variables[name] = imports.Reference(name, *origin)
     for name, value in variables.items():
         if id(value) not in members:
@@ -315,11 +326,12 @@ def _restore_variables(archive: zipfile.ZipFile, pieces: Pieces, index: Restored
                 names = index.pieces.get(member)
                 stored = pieces.read(names) if names else iter([archive.read(member)])
                 loaded[member] = _unpickler(stored).load()
-            namespace()[name] = loaded[member]
-            is_imported = imports.any_origin_of(name, loaded[member])
-            if not (
-                member in together or is_imported or isinstance(loaded[member], _NEVER_CHANGED)
-            ):
+            if name in index.borrowed:
+                loaded[member] = _given_back(index, name, loaded[member])
+            value = namespace()[name] = loaded[member]
+            if imports.stated_origin_of(name, value):
+                index.renewed += [name] * (name not in index.borrowed and _may_be_altered(value))
+            elif not (member in together or isinstance(value, _NEVER_CHANGED)):
                 index.apart.append(name)
         except BaseException as error:  # noqa: BLE001 - loading runs the value's own code
             del index.variables[name]
@@ -328,6 +340,20 @@ def _restore_variables(archive: zipfile.ZipFile, pieces: Pieces, index: Restored
         # `import a.b` binds only `a`. Not every entry of `sys.modules` can be imported by name.
         with suppress(Exception):
             importlib.import_module(module)
+
+
+def _given_back(index: Restored, name: str, saved: object) -> object:
+    """The library's own container, unless taking it would lose what cells put in this one."""
+    with suppress(Exception):  # The library has changed, or the items cannot be compared.
+        if (own := imports.imported(name, *index.borrowed[name])) == saved:
+            return own
+    index.detached.append(name)
+    return saved
+
+
+def _may_be_altered(value: object) -> bool:
+    is_fixed = callable(value) or isinstance(value, (*_NEVER_CHANGED, tuple, frozenset))
+    return not is_fixed and value is not os.environ
 
 
 def _reason(error: BaseException) -> str:
