@@ -115,6 +115,20 @@ def test_a_new_session_lists_the_old_ones_work_and_opens_a_full_folder(nvim):
     nvim.until("#vim.fn.getqflist() == 214")
 
 
+def test_a_folders_row_has_its_sessions_name_and_undoes_only_its_files(nvim, warm):
+    warm.cells("!mkdir gen; cd gen; touch $(seq 210)")
+    nvim.cells("!touch gen/a gen/b gen/c")
+    warm.client("prime.rename", sessionId=warm.session, name="Numbers")
+    nvim.command("Prime changes")
+    nvim.sees("gen|1| 210 files [Numbers]", "gen|1| 3 files")
+    nvim.go_to("gen|1| 3 files")
+    nvim.keys(":Prime undo<CR>")
+    nvim.stops_seeing("gen|1| 3 files")
+    assert {path.name for path in (warm.project / "gen").iterdir()} == {
+        str(n + 1) for n in range(210)
+    }
+
+
 def test_range_and_file_choose_their_hunks(nvim):
     nvim.command("2Prime undo")
     nvim.sees("There is no change here")

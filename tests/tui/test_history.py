@@ -58,6 +58,17 @@ def test_another_sessions_work_is_shown_under_its_name_and_a_full_folder_opens(t
     tui.see("gen/200  created", without=["gen/000"])
 
 
+def test_a_folders_row_undoes_only_its_own_sessions_files(tui, warm, model):
+    warm.cells("!mkdir gen; cd gen; touch $(seq 210)")
+    model.script(cell("!touch gen/a gen/b gen/c"), "Added.")
+    tui.run("Add three", "Added.", "± 213 files to review")
+    tui.press("C-r")
+    tui.see("▌gen/  3 files", "gen/  210 files")
+    tui.press("u")
+    tui.see("Undone: ", "210 files to review")
+    assert len(list((warm.project / "gen").iterdir())) == 210
+
+
 def test_the_tree_forks_labels_and_goes_back_with_the_files(tui, model, warm):
     model.script("One.", cell("open('made', 'w').close()"), "Two.", "Other.")
     tui.run("First", "One.", "○ idle")

@@ -23,8 +23,10 @@ from prime_lsp.daemon.handlers.logs import LogsService
 from prime_lsp.daemon.handlers.mentions import MentionsService
 from prime_lsp.daemon.handlers.models import ModelsService
 from prime_lsp.daemon.handlers.processes import ProcessesService
+from prime_lsp.daemon.handlers.restoring import Restorations
 from prime_lsp.daemon.handlers.review import ReviewService
 from prime_lsp.daemon.handlers.review_subject import ReviewSubjects
+from prime_lsp.daemon.handlers.rewinds import RewindService
 from prime_lsp.daemon.handlers.search import SearchService
 from prime_lsp.daemon.handlers.setup_check import SetupCheckService
 from prime_lsp.daemon.handlers.worktrees import WorktreeService
@@ -100,7 +102,9 @@ def _build(
     editing = FilesService(files, reads, errors, catch_up, check, captures.opened, restored)
     lag = EditorLag(files, captures.workspaces.store, tasks)
     questions = LanguageService(language, errors)
-    review = ReviewService(index, supervisor, router, captures)
+    restorations = Restorations(index, supervisor, captures)
+    review = ReviewService(index, router, captures, restorations)
+    rewinds = RewindService(index, captures, restorations)
     worktrees = WorktreeService(paths, index, supervisor, tasks, captures, files)
     subjects = ReviewSubjects(index, files, review)
     found = FindingsService(paths, index, subscriptions, files, tasks)
@@ -274,10 +278,10 @@ def _build(
     in_daemon(capture.OWN_FILES, captures.own_files)
     in_daemon(capture.TOKEN, captures.token)
     in_daemon(capture.OBJECTIONS, review.objections)
-    in_daemon(capture.TOUCHED, review.touched)
-    in_daemon(capture.REWIND, review.rewind)
-    in_daemon(capture.SURVEY, review.survey)
-    in_daemon(capture.TAKE_BACK, review.take_back)
+    in_daemon(capture.TOUCHED, rewinds.touched)
+    in_daemon(capture.REWIND, rewinds.rewind)
+    in_daemon(capture.SURVEY, rewinds.survey)
+    in_daemon(capture.TAKE_BACK, rewinds.take_back)
     in_daemon(capture.CREATE_WORKTREE, worktrees.create)
     in_daemon(capture.RESTORE_WORKTREE, worktrees.restore)
     in_daemon(capture.REMOVE_WORKTREE, worktrees.remove)
