@@ -213,10 +213,20 @@ def test_a_prompt_with_no_newline_is_not_held_back_as_part_of_a_dump(text):
 def test_a_secret_is_redacted_in_hex_and_when_a_third_of_it_is_cut_off():
     data = (secret := "Zq7Kx9Wm2Pv4Rt8Yb3Nc6Hd1").encode()
     secrets = Secrets(lambda: [secret])
-    for shown in (data.hex(), data.hex(" "), secret[:16]):
+    for shown in (data.hex(), data.hex(" "), secret[:16], secret[1:], secret[-16:]):
         assert secrets.redact(f"<{shown}>") == "<[redacted]>"
     wrapped = subprocess.check_output(["od", "-An", "-tx1", "-w30"], input=b"#" * 20 + data)
     assert "64" not in secrets.redact(wrapped.decode().replace(" ", ""))
+
+
+@pytest.mark.quick
+def test_the_end_of_a_secret_is_redacted_in_a_stream_and_that_of_a_phrase_is_not():
+    rng = random.Random(1)
+    key = rng.randbytes(20).hex()
+    secrets = Secrets(lambda: [key, "my-access-token"])
+    for cut in range(1, 21):
+        text = f"<{key[cut:]}> an access-token"
+        assert in_pieces(secrets, text, rng, shortest=7) == "<[redacted]> an access-token"
 
 
 def test_the_model_can_look_for_a_bom_in_a_dot_env_without_seeing_its_secret(warm):

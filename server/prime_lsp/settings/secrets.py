@@ -18,8 +18,8 @@ from prime_lsp.settings.dumps import Dump, cut_dump_at, dumps_in
 PLACEHOLDER = "[redacted]"
 SHORTEST = 8
 
-_SHORTEST_HEAD, _LONGEST_HEAD = 12, 20
-"""A secret that was cut short is still recognised by its first two thirds, within these bounds."""
+_SHORTEST_END, _LONGEST_END = 12, 20
+"""A secret that was cut is recognised by its first or last two thirds, within these bounds."""
 _FRAGMENT = 6
 """So many of its bytes are recognised in a dump, of which `head` and `grep` show only parts."""
 _LARGEST_FILE = 2**20
@@ -131,6 +131,10 @@ def _encodings(data: bytes) -> Iterator[str]:
             yield encode(bytes(offset) + data).decode()[own]
 
 
+def _end_length(value: str) -> int:
+    return min(max(len(value) * 2 // 3, _SHORTEST_END), _LONGEST_END)
+
+
 def _merged(found: Iterable[tuple[int, int]]) -> list[tuple[int, int]]:
     spans: list[tuple[int, int]] = []
     for start, end in sorted(found):
@@ -163,6 +167,8 @@ class Secrets:
         self._known: set[str] = set()
         self._values: dict[str, set[str]] = {}
         """Every form of them, by its first characters."""
+        self._tails: dict[str, str] = {}
+        """The last characters of each."""
         self._fragments: set[str] = set()
         self._stamps: dict[str, object] = {}
         self._unsearched: list[Path] = []
@@ -254,8 +260,11 @@ class Secrets:
         new = set(values) - self._known
         self._known |= new
         for value in (form for secret in new for form in _forms(secret)):
-            head = min(max(len(value) * 2 // 3, _SHORTEST_HEAD), _LONGEST_HEAD)
-            self._values.setdefault(value[:head], set()).add(value)
+            self._values.setdefault(value[: _end_length(value)], set()).add(value)
+        for value in new:
+            # One with no digit may be a phrase, whose last words are in other text too.
+            if re.search(r"\d", tail := value[-_end_length(value) :]) and "-----" not in value:
+                self._tails[value] = tail
         for data in (secret.encode(errors="replace").decode("latin-1") for secret in new):
             self._fragments.update(
                 data[at : at + _FRAGMENT] for at in range(len(data) - _FRAGMENT + 1)
@@ -264,7 +273,7 @@ class Secrets:
     def _spans(self, joined: _Unwrapped) -> list[tuple[int, int]]:
         if not self._values:
             return []
-        found = list(self._find(text := joined.wrapped))
+        found = [*self._find(text := joined.wrapped), *self._find_tails(text)]
         if joined.text != text:
             at = joined.in_wrapped
             found += ((at(start), at(end - 1) + 1) for start, end in self._find(joined.text))
@@ -288,6 +297,14 @@ class Secrets:
             pairs = ([value, text[start : start + len(value)]] for value in self._values[found[0]])
             end = start + max(len(os.path.commonprefix(pair)) for pair in pairs)  # noqa: RUF071
             yield start, end
+
+    def _find_tails(self, text: str) -> Iterator[tuple[int, int]]:
+        """What is left of one in `output[-100:]`."""
+        for value, tail in list(self._tails.items()):
+            for found in re.finditer(re.escape(tail), text) if tail in text else ():
+                before = text[max(found.end() - len(value), 0) : found.end()]
+                shared = os.path.commonprefix([value[::-1], before[::-1]])  # noqa: RUF071
+                yield found.end() - len(shared), found.end()
 
     def _unfinished_at(self, joined: _Unwrapped) -> int:
         hold = self._cut_short_at(wrapped := joined.wrapped)
@@ -318,6 +335,11 @@ class Secrets:
             while at >= 0 and not value.startswith(text[at:]):
                 at = text.find(value[0], at + 1)
             starts += [at] * (at >= 0)
+        for value in list(self._tails):
+            at = len(text) - _FRAGMENT
+            while at >= 0 and text[at:] in value:
+                starts.append(at)
+                at -= 1
         return min(starts)
 
     def _search(self, root: Path) -> None:
