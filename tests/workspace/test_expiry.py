@@ -1,144 +1,117 @@
-"""A session that never rests holds only the changes of the last `changes.keep_days`."""
+"""A session that never rests holds its pending work, and the rest for `changes.keep_days`."""
 
-import math
-from datetime import UTC, datetime, timedelta
-
-import pytest
-
-from prime_lsp.protocol.base import timestamp
-from prime_lsp.protocol.stored.changes import Changed, Delta, Marked, Netted, Version
 from prime_lsp.settings.paths import Paths
-from prime_lsp.workspace.history.change_log import ChangeLogs, Line
-from prime_lsp.workspace.history.ledger import Ledgers
-from support.changes import pending, review
-from support.waiting import wait_for
+from prime_lsp.workspace.history.change_log import ChangeLog
+from support.ageing import grow_old
+from support.changes import changes, commit, contents, lay_out, pending, review, sides
+from support.model import cell
 
-DAY = 86_400
-NEWEST = 200
-
-
-def on(day):
-    return timestamp(datetime(2026, 1, 1, tzinfo=UTC) + timedelta(days=day))
+LINES = "".join(f"line {n}\n" for n in range(1, 10))
 
 
-def delta(name, day):
-    after = Version(mode=0o100644, size=1, digest=None)
-    return Delta(id=name, timestamp=on(day), uri=f"file:///p/{name}", before=None, after=after)
+def held(prime, name):
+    """The steps of that file that a daemon has in memory for the last session."""
+    log = ChangeLog(Paths(prime.home, prime.home), prime.session)
+    return [delta for delta in log.deltas() if delta.path.name == name]
 
 
-class Records:
-    def __init__(self, folder, days=30):
-        self.logs = ChangeLogs(Paths(folder, folder), lambda: days * DAY)
-        self.ledgers = Ledgers(self.logs)
-
-    def change(self, name, day):
-        made = Changed(
-            id=name, entry_id=name, timestamp=on(day), root="/p", deltas=(delta(name, day),)
-        )
-        self.logs.put("root", made, [])
-
-    def goes_on(self, day, count=NEWEST):
-        for number in range(count):
-            self.change(f"day{day}-{number}", day)
-        return self.ledgers.expire("root")
-
-    def mark(self, day, *parts):
-        self.logs.add("root", Line(review=Marked(timestamp=on(day), mark="kept", parts=parts)))
-
-    def net(self, name, *replaces):
-        netted = Netted(change_id=name, delta=delta(f"{name}~1", 0), replaces=replaces)
-        self.logs.add("root", Line(netted=netted))
-
-    async def early(self):
-        """The steps that did not come from `goes_on`."""
-        ledger = await self.ledgers.of("root", ["root"])
-        assert all(chain.steps for chain in ledger.chains.all)
-        return {name for name in ledger.steps if not name.startswith("day")}
+def by_a_child(prime, code):
+    prime.model.script(cell(code), "Finished.", when="[child]")
+    prime.model.respond("Noted.")
+    prime.cells("await (await rlm('[child]')).result()", session=prime.session)
+    prime.client.wait(prime.session)
 
 
-@pytest.mark.quick
-@pytest.mark.anyio
-async def test_old_changes_go_with_their_reviews_and_stay_gone_in_the_next_daemon(tmp_path):
-    records = Records(tmp_path)
-    for name, day in (("a", 0), ("b", 1), ("c", 20)):
-        records.change(name, day)
-    records.net("b", "a.0", "b.0")
-    records.net("c", "b~1.0", "c.0")
-    records.mark(2, "a.3", "b~1")
-    assert await records.early() == {"a", "b", "b~1", "c", "c~1"}
+def test_pending_work_is_added_up_and_can_still_be_undone(prime):
+    lay_out(prime.project, {"a.txt": LINES})
+    prime.cells(*(f"await edit('a.txt', 'line {n}', 'edit {n}')" for n in (1, 3, 4, 6, 9)))
+    before = sides(prime), contents(prime.project)
+    grow_old(prime)
+    assert len(held(prime, "a.txt")) == 3 and sides(prime) == before[0]
 
-    assert records.goes_on(40)
-    for each in (records, Records(tmp_path)):
-        assert await each.early() == {"c", "c~1"}
-        assert [line.netted.replaces for line in each.logs["root"].others] == [["c.0"]]
-        assert each.logs["root"].expired_until == on(2)
-
-    assert records.goes_on(80)
-    assert len(records.logs["root"].changes) == NEWEST and records.logs["root"].others == []
-    assert await Records(tmp_path, days=math.inf).early() == {"a", "b", "b~1", "c", "c~1"}
+    prime.run("shutdown")
+    assert sides(prime) == before[0]
+    [of_no_cell] = (change for change in changes(prime) if not change["entryId"])
+    review(prime, "undo", hunkId=of_no_cell["files"][0]["hunks"][-1]["id"])
+    assert (["line 6"], ["edit 6"]) not in sides(prime) and len(sides(prime)) == 3
+    review(prime, "redo")
+    assert contents(prime.project) == before[1]
+    review(prime, "undo")
+    assert (prime.project / "a.txt").read_text() == LINES
 
 
-@pytest.mark.quick
-@pytest.mark.anyio
-async def test_the_newest_changes_stay_whatever_their_age(tmp_path):
-    records = Records(tmp_path)
-    records.change("a", 0)
-    assert not records.goes_on(400, NEWEST - 1) and await records.early() == {"a"}
+def test_reviewed_work_goes_with_its_reviews_and_stays_in_its_file(prime):
+    prime.cells("!echo 1 | tee kept undone > pending", "!echo 2 | tee -a kept undone")
+    review(prime, "keep", "kept")
+    review(prime, "undo", "undone")
+    grow_old(prime)
+    assert held(prime, "kept") == held(prime, "undone") == []
+    reviews = ChangeLog(Paths(prime.home, prime.home), prime.session).others
+    assert len(reviews) == 1, "only the one of `grow_old`"
+    assert set(pending(prime)) == {"pending"}
+    assert set(contents(prime.project)) == {"kept", "pending"}
 
 
-@pytest.mark.quick
-@pytest.mark.anyio
-async def test_a_change_stays_for_the_whole_term_after_its_review(tmp_path):
-    records = Records(tmp_path)
-    records.change("a", 0)
-    records.change("b", 1)
-    records.mark(29, "a.0")
-    assert not records.goes_on(58) and await records.early() == {"a", "b"}
-    assert records.goes_on(60) and await records.early() == set()
+def test_an_undo_that_has_partly_expired_is_not_made_again_in_part(prime):
+    prime.cells("!echo 1 > a.txt")
+    lay_out(prime.project, {"a.txt": LINES + "1\n"})
+    prime.cells(
+        "!sed -i 's/line 2/two/' a.txt", "!sed -i 's/line 5/five/' a.txt", session=prime.session
+    )
+    prime.cells("!sed -i 's/five/5/' a.txt", session=prime.session)
+    review(prime, "undo", path="a.txt:5")
+    before = contents(prime.project)
+    grow_old(prime)
+    assert review(prime, "redo")["reply"] == "No files to redo."
+    assert contents(prime.project) == before
 
 
-@pytest.mark.quick
-@pytest.mark.anyio
-async def test_a_change_stays_if_it_stands_for_another_sessions_work(tmp_path):
-    records = Records(tmp_path)
-    for name in "abc":
-        records.change(name, 0)
-    records.net("a", "childs.0", "a.0")
-    records.net("b", "a~1.0", "b.0")
-    assert records.goes_on(40) and await records.early() == {"a", "a~1", "b", "b~1"}
+def test_a_stash_and_its_pop_leave_nothing_to_undo(prime):
+    commit(prime, {"a.txt": LINES})
+    lay_out(prime.project, {"a.txt": LINES + "mine\n", "notes.txt": "mine\n"})
+    before = contents(prime.project)
+    prime.cells("!git -c user.name=a -c user.email=a@example.com stash -uq")
+    grow_old(prime)
+    prime.cells("!git stash pop -q", session=prime.session)
+    assert pending(prime) == {}
+    review(prime, "undo")
+    assert contents(prime.project) == before
 
 
-@pytest.mark.quick
-@pytest.mark.anyio
-async def test_nothing_expires_during_a_review(tmp_path):
-    records = Records(tmp_path)
-    records.change("a", 0)
-    assert await records.early() == {"a"}
-    async with records.ledgers.locks["root"]:
-        assert not records.goes_on(40) and await records.early() == {"a"}
-    assert records.ledgers.expire("root") and await records.early() == set()
+def test_a_file_that_one_agent_removed_and_another_put_back_stays(prime):
+    commit(prime, {"a.txt": LINES})
+    prime.cells("!rm a.txt")
+    by_a_child(prime, "!git checkout a.txt")
+    grow_old(prime)
+    review(prime, "undo")
+    assert (prime.project / "a.txt").read_text() == LINES
 
 
-def test_expired_work_stays_in_its_file_and_a_rewind_says_so(prime):
+def test_a_rewind_past_what_has_expired_leaves_every_file(prime):
     prime.cells("1")
     start = prime.client("prime.tree", sessionId=prime.session)["leafId"]
-    prime.cells("await write('old.txt', 'old')", session=prime.session)
-    assert set(pending(prime)) == {"old.txt"}
-    prime.cells(*(f"await write('{n}.txt', 'new')" for n in range(NEWEST)), session=prime.session)
-    assert "old.txt" in pending(prime, uri=(prime.project / "old.txt").as_uri())
+    prime.cells("!echo old > a.txt", session=prime.session)
+    grow_old(prime)
+    recent = prime.client("prime.tree", sessionId=prime.session)["leafId"]
+    prime.cells("!echo new >> a.txt", session=prime.session)
 
+    def go_to(entry):
+        argument = {"sessionId": prime.session, "entryId": entry, "restoreFiles": True}
+        return prime.client("prime.tree.goto", **argument)["reply"]
+
+    assert "No file was restored: that point is older than `changes.keep_days`." in go_to(start)
+    assert (prime.project / "a.txt").read_text() == "old\nnew\n"
+    go_to(recent)
+    assert (prime.project / "a.txt").read_text() == "old\n"
+
+
+def test_the_newest_changes_stay_whatever_their_age(prime):
     prime.configure(changes={"keep_days": 1e-9})
-    prime.cells("await write('last.txt', 'last')", session=prime.session)
-    for _ in range(2):
-        wait_for(lambda: len(pending(prime)) == NEWEST, "the oldest changes to expire")
-        assert {"old.txt", "0.txt"}.isdisjoint(pending(prime))
-        prime.run("shutdown")
-    assert review(prime, "undo", "last.txt")["reply"] == "Undone: last.txt."
-    moved = prime.client(
-        "prime.tree.goto", sessionId=prime.session, entryId=start, restoreFiles=True
-    )
-    assert "Changes older than `changes.keep_days` were not restored." in moved["reply"]
-    assert {path.name for path in prime.project.iterdir()} == {"old.txt", "0.txt"}
+    prime.cells("!touch a", "!rm a", "!touch b")
+    review(prime, "keep")
+    prime.cells("!touch c", session=prime.session)
+    review(prime, "keep")
+    assert len(held(prime, "a")) == 2 and len(held(prime, "b")) == 1
 
 
 def test_changes_can_be_kept_for_ever(warm):

@@ -7,6 +7,7 @@ from contextlib import suppress
 
 import pytest
 
+from support.ageing import grow_old
 from support.changes import lay_out, pending, review
 from support.editor import Editor
 from support.lsp import LspError
@@ -50,7 +51,7 @@ class World:
     def step(self):
         agent, user = [self.edit] * 4 + [self.rewrite], [self.type] * 3 + [self.buffer.save]
         reviews = [self.keep, self.undo, self.undo, self.undo_all, self.rewind]
-        act = self.random.choice([*agent, *user, *reviews, self.restart])
+        act = self.random.choice([*agent, *user, *reviews, self.restart, self.expire])
         was_edited = any(hunk["overlapped"] for hunk in self.hunks)
         print(act.__name__, self.lines, [(h["id"], h["removed"], h["added"]) for h in self.hunks])
         act()
@@ -137,6 +138,12 @@ class World:
             print(self.prime.client("prime.tree.goto", **params)["reply"])
             assert sorted(line for line in self.lines if "mine" in line) == sorted(self.typed)
         assert self.lines == lines
+
+    def expire(self):
+        self.buffer.save()
+        self.editor.close()
+        grow_old(self.prime)
+        self.connect()
 
     def restart(self):
         hunks = self.hunks

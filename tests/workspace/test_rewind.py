@@ -71,3 +71,16 @@ def test_a_subagents_work_is_rewound_with_its_parent(warm):
     assert contents(warm.project) == {}
     go_to(warm, last)
     assert set(contents(warm.project)) == {"by-child"}
+
+
+def test_a_new_file_that_the_user_added_to_comes_back_whole(warm):
+    first, _ = turn(warm, "1")
+    middle, _ = turn(warm, "!echo one > a.txt")
+    last, _ = turn(warm, "!echo two >> a.txt")
+    lay_out(warm.project, {"a.txt": "one\ntwo\nmine\n"})
+    go_to(warm, first)
+    assert (warm.project / "a.txt").read_text() == "mine\n"
+    go_to(warm, middle)
+    assert "two" not in (warm.project / "a.txt").read_text()
+    assert "was not" not in go_to(warm, last)
+    assert (warm.project / "a.txt").read_text() == "one\ntwo\nmine\n"

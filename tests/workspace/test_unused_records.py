@@ -12,7 +12,7 @@ pytestmark = [pytest.mark.quick, pytest.mark.anyio]
 
 
 async def test_a_log_is_let_go_once_it_is_unused_and_on_disk_and_comes_back_whole(tmp_path):
-    logs = ChangeLogs(Paths(tmp_path, tmp_path), lambda: 60)
+    logs = ChangeLogs(Paths(tmp_path, tmp_path))
     for session in ("used", "unused", "unwritten"):
         logs.add(session, Line(commits=[session]))
     (blocked := tmp_path / "changes" / "unwritten.jsonl").unlink()

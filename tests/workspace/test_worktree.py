@@ -168,6 +168,17 @@ def test_a_merge_that_a_rewind_took_out_is_brought_again(warm):
         assert contents(warm.project) == before
 
 
+def test_a_rewind_says_nothing_of_a_worktree_that_is_gone(warm):
+    commit(warm, {"a.txt": LINES})
+    tree, _ = isolate(warm, "await edit('a.txt', 'line 2', 'two')")
+    merge(warm)
+    warm.git("worktree", "remove", "--force", str(tree))
+    first = warm.client.entries(warm.session, "user")[0]["id"]
+    moved = warm.client("prime.tree.goto", sessionId=warm.session, entryId=first, restoreFiles=True)
+    assert "Restored: a.txt." in moved["reply"] and "was not" not in moved["reply"]
+    assert (warm.project / "a.txt").read_text() == LINES
+
+
 def test_a_file_that_a_child_adds_in_a_submodule_is_merged(warm):
     lay_out(warm.project, {"lib/a.txt": "a\n", "lib/.gitignore": "out\n"})
     for arguments in (["init", "-q"], ["add", "-A"], ["commit", "-qm", "Library"]):

@@ -1357,7 +1357,7 @@ export interface Change {
   id: string;
   sessionId: string;
   /**
-   * The cell.
+   * The cell. Empty for the sum of pending work that is older than `changes.keep_days`.
    */
   entryId: string;
   timestamp: string;

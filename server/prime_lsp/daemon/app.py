@@ -14,6 +14,7 @@ from prime_lsp.daemon.handlers.attempts import AttemptsService
 from prime_lsp.daemon.handlers.capture import CaptureService
 from prime_lsp.daemon.handlers.chat import ChatService
 from prime_lsp.daemon.handlers.experiments import ExperimentsService
+from prime_lsp.daemon.handlers.expiry import Expiry
 from prime_lsp.daemon.handlers.files import FilesService
 from prime_lsp.daemon.handlers.findings import FindingsService
 from prime_lsp.daemon.handlers.harness import HarnessService
@@ -104,6 +105,7 @@ def _build(
     questions = LanguageService(language, errors)
     restorations = Restorations(index, supervisor, captures)
     review = ReviewService(index, router, captures, restorations)
+    expiry = Expiry(index, captures, restorations.scopes, tasks)
     rewinds = RewindService(index, captures, restorations)
     worktrees = WorktreeService(paths, index, supervisor, tasks, captures, files)
     subjects = ReviewSubjects(index, files, review)
@@ -134,7 +136,7 @@ def _build(
     deletions.on_deleted.append(saved_cases.erase)
     deletions.afterwards.append(saved_cases.sweep)
     files.on_typed += [captures.listed.changed, found.touched]
-    captures.logs.on_line += [found.recorded, lag.recorded]
+    captures.logs.on_line += [found.recorded, lag.recorded, expiry.recorded]
     files.buffers.on_closed.append(restored.closed)
     captures.workspaces.pinned.append(worktrees.bases)
     server.on_disconnect += [

@@ -136,6 +136,11 @@ class ChangesSettings(Section):
     def keep_seconds(self) -> float:
         return self.keep_days * 86_400
 
+    @property
+    def upkeep_seconds(self) -> float:
+        """How often to look for what has expired."""
+        return min(self.keep_days / 30, 1) * 86_400
+
     def expiry(self) -> datetime:
         """`keep_days` ago, or long ago if that is no date."""
         return datetime.fromtimestamp(max(0, time.time() - self.keep_seconds), UTC)

@@ -73,7 +73,7 @@ class CaptureService:
 
     def __post_init__(self) -> None:
         files, journal = self._files, Journal(self._paths)
-        logs = self.logs = ChangeLogs(self._paths, lambda: self.settings().keep_seconds)
+        logs = self.logs = ChangeLogs(self._paths)
         self.ledgers = Ledgers(logs)
         self._settings = ChangesSettings()
         self._unannounced: dict[str, set[str | None]] = {}
@@ -269,8 +269,6 @@ class CaptureService:
         unannounced, self._unannounced = self._unannounced, {}
         files: dict[str, set[str | None]] = {}
         for info in filter(None, map(self._index.known, unannounced)):
-            if self.ledgers.expire(info.session_id):
-                unannounced[info.session_id].add(None)
             for member in (info, *self._index.ancestors(info)):
                 files.setdefault(member.session_id, set()).update(unannounced[info.session_id])
         for session_id, uris in files.items():

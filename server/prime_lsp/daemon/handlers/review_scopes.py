@@ -17,6 +17,7 @@ from prime_lsp.protocol.public.changes import OriginalParams, PendingParams, Rev
 from prime_lsp.workspace.history.change_log import Line
 from prime_lsp.workspace.history.ledger import Ledger
 from prime_lsp.workspace.ignore import holds_home
+from prime_lsp.workspace.locks import Locks
 from prime_lsp.workspace.review.outside import Outside
 from prime_lsp.workspace.review.plans import Scope
 
@@ -32,6 +33,7 @@ class ReviewScopes:
         self._index = index
         self._captures = captures
         self._recover = recover
+        self._locks = Locks()
         self._recovered: WeakSet[Ledger] = WeakSet()
         self._resting: WeakKeyDictionary[Ledger, set[str]] = WeakKeyDictionary()
         """The sessions whose spool was last found empty while they had no kernel."""
@@ -41,7 +43,8 @@ class ReviewScopes:
         )
 
     def lock(self, scope: Scope) -> anyio.Lock:
-        return self._captures.ledgers.locks[scope.ledger.root_id]
+        """To be held while records are added."""
+        return self._locks[scope.ledger.root_id]
 
     async def of(self, session_id: str, uri: str | None) -> Scope:
         """With `uri`, only that file or folder will be looked at."""

@@ -36,7 +36,7 @@ class RewindService:
     async def survey(self, params: SinceParams, caller: Caller) -> Surveyed:
         scope = await self._outside_worktrees(params.session_id)
         async with self._scopes.lock(scope):
-            choice = partial(Planner.rewind, moment=params.moment, is_forward=False)
+            choice = partial(self._choose, scope, params.moment, False)
             planned = await self._reviewer.plan(scope, choice, in_parts=False)
         flips = [flip for flip in planned if not (flip.net and flip.net.is_empty)]
         return Surveyed(
@@ -62,13 +62,17 @@ class RewindService:
     async def _restore(self, scope: Scope, moment: str, *, may_go_forward: bool) -> Plan:
         plan, everything = Plan(), ReviewParams(session_id=None)
         async with self._scopes.lock(scope):
+            if moment < scope.ledger.expired_until:
+                return Plan(has_expired=True)
             await self._scopes.outside.follow_renames(scope, list(scope.ledger.chains.all))
             for is_forward in (False, True) if may_go_forward else (False,):
-                choice = partial(Planner.rewind, moment=moment, is_forward=is_forward)
+                choice = partial(self._choose, scope, moment, is_forward)
                 await self._restorations.carry_out({scope: choice}, plan, "restore", everything)
-            logs = self._captures.logs
-            plan.has_expired = any(logs[name].expired_until > moment for name in scope.sessions)
         return plan
+
+    def _choose(self, scope: Scope, moment: str, is_forward: bool, planner: Planner) -> list[Flip]:
+        chains = self._captures.lister.chains(scope, planner.chains, None, planner.chains.all)
+        return planner.rewind(chains, moment, is_forward=is_forward)
 
     async def _outside_worktrees(self, session_id: str) -> Scope:
         """An isolated child's work is part of an attempt only once it has been merged."""

@@ -63,7 +63,7 @@ class Change(Model):
     id: str
     session_id: str
     entry_id: str
-    """The cell."""
+    """The cell. Empty for the sum of pending work that is older than `changes.keep_days`."""
     timestamp: str
     files: list[FileChange]
 

@@ -27,6 +27,10 @@ def file_of(uri: str) -> Path:
     return path
 
 
+def new_delta_id() -> str:
+    return secrets.token_hex(6)
+
+
 # These three are no models, which take five times the memory: there is one for each file or cell.
 @with_config(Model.model_config)
 @dataclass(slots=True, kw_only=True)
@@ -52,7 +56,7 @@ class Version:
 class Delta:
     """One file going from one version to another. A null version is no file."""
 
-    id: str = field(default_factory=lambda: secrets.token_hex(6))
+    id: str = field(default_factory=new_delta_id)
     timestamp: str = field(default_factory=timestamp)
     uri: str
     """A URI holds any name, which a JSON string does not."""
@@ -137,6 +141,16 @@ class Netted(Model):
     replaces: list[str]
     spans: list[tuple[int, int, int, int]] | None = None
     """Each hunk's lines in both versions, which then hold the lines that are reviewed."""
+
+
+class Expired(Model):
+    """Old deltas no longer count, nor do their reviews."""
+
+    until: str
+    """When the newest of them was last made or reviewed. No rewind goes further back."""
+    deltas: list[str]
+    sums: Changed | None = None
+    """Of no cell. It has one delta for each run of them that is pending."""
 
 
 class Moved(Model):

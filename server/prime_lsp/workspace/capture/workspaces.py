@@ -16,8 +16,6 @@ from prime_lsp.workspace.capture.workspace import Workspace
 from prime_lsp.workspace.history.store import Store
 
 MEGABYTE = 1024 * 1024
-_DAY_SECONDS = 86_400
-_PRUNINGS_PER_TERM = 30
 _IDLE_SECONDS = 3600
 _SETTLE_SECONDS = 0.3
 _MOST_IDLE = 8
@@ -76,8 +74,7 @@ class Workspaces:
         if has_grown or time.time() > self._prune_at:
             settings = self._settings()
             self._max_bytes = settings.max_store_mb * MEGABYTE
-            interval = min(_DAY_SECONDS, settings.keep_seconds / _PRUNINGS_PER_TERM)
-            self._prune_at, self.store.added_bytes = time.time() + interval, 0
+            self._prune_at, self.store.added_bytes = time.time() + settings.upkeep_seconds, 0
             self._tasks.start_soon(self._prune)
 
     def _at(self, root: Path, limits: Limits) -> Workspace:

@@ -2,19 +2,17 @@
 
 import json
 import time
-from collections import defaultdict, deque
+from collections import deque
 from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from datetime import UTC, datetime
-from itertools import islice
 
 from anyio.to_thread import run_sync
 from pydantic import Field
 
-from prime_lsp.protocol.base import Model, timestamp
+from prime_lsp.protocol.base import Model
 from prime_lsp.protocol.errors import PrimeError
-from prime_lsp.protocol.stored.changes import Changed, Delta, Marked, Moved, Netted
+from prime_lsp.protocol.stored.changes import Changed, Delta, Expired, Marked, Moved, Netted
 from prime_lsp.settings.atomic import write_atomically
 from prime_lsp.settings.paths import Paths
 from prime_lsp.workspace.history.journal import append_line, encode_line, read_lines
@@ -22,9 +20,6 @@ from prime_lsp.workspace.history.steps import step_of
 from prime_lsp.workspace.pacing import slices
 
 FORMAT = 2
-_NEVER_EXPIRED = 200
-"""How many of a session's newest changes stay, whatever their age."""
-_EXPIRIES_PER_TERM = 30
 
 
 class _Header(Model):
@@ -41,6 +36,7 @@ class Line(Model):
     review: Marked | None = None
     netted: Netted | None = None
     moved: Moved | None = None
+    expired: Expired | None = None
     commits: list[str] = Field(default_factory=list)
     """Those that the agent has made in git."""
 
@@ -57,9 +53,7 @@ class ChangeLog:
         self._deltas: dict[str, dict[str, Delta]] = {}
         self.others: list[Line] = []
         """The records that are not of changes, oldest first."""
-        self.expired_until = ""
-        """When the newest of the changes that have expired was last made or reviewed."""
-        self._horizon = 0.0
+        self._expired_until = ""
         self._unwritten: deque[bytes] = deque()
         self._path = paths.change_log(session_id)
         self.used_at = time.time()
@@ -86,6 +80,8 @@ class ChangeLog:
 
     def lines(self) -> Iterator[Line]:
         """Records that come to the same as all of its own."""
+        if self._expired_until:
+            yield Line(expired=Expired(until=self._expired_until, deltas=[]))
         for change in self.changes.values():
             yield from _in_lines(change, self.deltas([change]), [])
         yield from self.others
@@ -107,26 +103,6 @@ class ChangeLog:
         self._apply(line)
         self._unwritten.append(line.encode())
 
-    def expire(self, term: Callable[[], float]) -> set[str]:
-        """Let go of the changes that are `term` seconds older than the newest. Gives their ids.
-
-        So a session that rests stays as it was left. The file keeps every record.
-        """
-        if len(self.changes) <= _NEVER_EXPIRED:
-            return set()
-        newest = datetime.fromisoformat(next(reversed(self.changes.values())).timestamp)
-        seconds = term()
-        horizon = newest.timestamp() - seconds
-        if horizon < self._horizon + seconds / _EXPIRIES_PER_TERM:
-            return set()
-        self._horizon = horizon
-        expired, steps = self._older_than(timestamp(datetime.fromtimestamp(horizon, UTC)))
-        for change_id in expired:
-            del self.changes[change_id], self._deltas[change_id]
-        if expired:
-            self.others = list(filter(None, (_without(steps, line) for line in self.others)))
-        return expired
-
     def flush(self) -> bool:
         """False if the disk will not take it all."""
         with suppress(OSError):
@@ -138,27 +114,6 @@ class ChangeLog:
                 append_line(self._path, self._unwritten[0])
                 self._unwritten.popleft()
         return not self._unwritten
-
-    def _older_than(self, horizon: str) -> tuple[set[str], set[str]]:
-        """The ids of such changes and of their deltas, up to the first that was reviewed since."""
-        reviews = (line.review for line in self.others if line.review)
-        reviewed = {step_of(part): review.timestamp for review in reviews for part in review.parts}
-        nets: defaultdict[str, list[Netted]] = defaultdict(list)
-        for netted in (line.netted for line in self.others if line.netted):
-            nets[netted.change_id].append(netted)
-        changes, steps = set[str](), set[str]()
-        for change in islice(self.changes.values(), len(self.changes) - _NEVER_EXPIRED):
-            deltas = [*self._deltas[change.id].values(), *(net.delta for net in nets[change.id])]
-            times = (max(delta.timestamp, reviewed.get(delta.id, "")) for delta in deltas)
-            if (last := max(times, default=change.timestamp)) >= horizon:
-                break
-            own = {delta.id for delta in deltas}
-            replaced = {step_of(part) for net in nets[change.id] for part in net.replaces}
-            if replaced - own <= steps:  # Or a part of another session's would be pending again.
-                changes.add(change.id)
-                steps |= own
-                self.expired_until = max(self.expired_until, last)
-        return changes, steps
 
     def _is_header(self, line: bytes) -> bool:
         try:
@@ -173,28 +128,42 @@ class ChangeLog:
         return True
 
     def _apply(self, line: Line) -> None:
-        if (change := line.change) is None:
+        if line.change:
+            self._grow(line.change, line.dropped)
+        elif line.expired:
+            self._expire(line.expired)
+        else:
             self.others.append(line)
-            return
+
+    def _grow(self, change: Changed, dropped: Iterable[str]) -> None:
         folders = self.changes.pop(change.id, change).folders | change.folders
         self.changes[change.id] = replace(change, deltas=(), folders=folders)
         deltas = self._deltas.setdefault(change.id, {})
         deltas.update((delta.id, delta) for delta in change.deltas)
-        for delta_id in line.dropped:
+        for delta_id in dropped:
             deltas.pop(delta_id, None)
+
+    def _expire(self, expired: Expired) -> None:
+        self._expired_until, gone = max(self._expired_until, expired.until), set(expired.deltas)
+        for change_id, deltas in list(self._deltas.items()):
+            for delta_id in deltas.keys() & gone:
+                del deltas[delta_id]
+            if not deltas and self.changes[change_id].timestamp <= expired.until:
+                del self.changes[change_id], self._deltas[change_id]
+        self.others = list(filter(None, (_without(gone, line) for line in self.others)))
+        if expired.sums:
+            self._grow(expired.sums, ())
 
 
 class ChangeLogs:
     """Opens each log at first use. On a full disk, records wait in memory for `flush`."""
 
-    def __init__(self, paths: Paths, term: Callable[[], float]) -> None:
-        """`term` gives the seconds for which a change can be undone."""
+    def __init__(self, paths: Paths) -> None:
         self.on_line: list[Callable[[str, Line], None]] = []
         """Each is given the session too."""
         self.flush_versions: Callable[[], bool] = lambda: True
         """No record is written before the versions that it names, which a crash could lose."""
         self._paths = paths
-        self._term = term
         self._open: dict[str, ChangeLog] = {}
         self._behind: set[ChangeLog] = set()
 
@@ -234,8 +203,11 @@ class ChangeLogs:
         deltas = (d for log in logs for d in log.deltas())
         return dict(sorted((d.uri, d.timestamp) for d in deltas if d.uri in uris))
 
-    def expire(self, session_id: str) -> set[str]:
-        return log.expire(self._term) if (log := self._open.get(session_id)) else set()
+    def hold_any_before(self, moment: str, sessions: Iterable[str]) -> bool:
+        """Whether the oldest change of one of these is in memory and that old."""
+        logs = filter(None, map(self._open.get, sessions))
+        oldest = (next(iter(log.changes.values())) for log in logs if log.changes)
+        return any(change.timestamp < moment for change in oldest)
 
     def close_unused(self, since: float) -> set[str]:
         """Let go of those that are all on disk and were last loaded earlier. Gives their ids."""
@@ -251,9 +223,7 @@ class ChangeLogs:
             self._behind.discard(log)
 
     def _add(self, session_id: str, log: ChangeLog) -> None:
-        if self._open.setdefault(session_id, log) is log:
-            log.expire(self._term)
-            self._write(log)
+        self._write(self._open.setdefault(session_id, log))
 
     def _written(self, session_id: str, line: Line) -> None:
         self._write(self[session_id])
@@ -278,19 +248,13 @@ def _in_lines(change: Changed, deltas: Sequence[Delta], dropped: list[str]) -> l
     return lines
 
 
-def _without(steps: Container[str], line: Line) -> Line | None:
+def _without(deltas: Container[str], line: Line) -> Line | None:
     """What the record says of other deltas than these."""
     if review := line.review:
-        parts = [part for part in review.parts if step_of(part) not in steps]
+        parts = [part for part in review.parts if step_of(part) not in deltas]
         if parts != review.parts:
             return Line(review=review.model_copy(update={"parts": parts})) if parts else None
-    if netted := line.netted:
-        parts = [part for part in netted.replaces if step_of(part) not in steps]
-        if netted.delta.id in steps:
-            return None
-        if parts != netted.replaces:
-            return Line(netted=netted.model_copy(update={"replaces": parts}))
-    return line
+    return None if line.netted and line.netted.delta.id in deltas else line
 
 
 def _parse(lines: Iterable[bytes]) -> Iterator[Line]:

@@ -7,10 +7,9 @@ from collections.abc import Collection, Container, Iterator
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from prime_lsp.protocol.stored.changes import Moved, Netted
+from prime_lsp.protocol.stored.changes import Expired, Moved, Netted
 from prime_lsp.workspace.history.change_log import ChangeLogs, Line
 from prime_lsp.workspace.history.steps import Cell, Reviews, Step, step_of
-from prime_lsp.workspace.locks import Locks
 from prime_lsp.workspace.pacing import aside, paced
 
 
@@ -116,6 +115,8 @@ class Ledger:
         self.workspaces: set[str] = set()
         self.renames: dict[Step, None] = {}
         self.cells: dict[str, Cell] = {}
+        self.expired_until = ""
+        """Some of what was made or reviewed by then is gone, so the rest cannot be replayed."""
         self._reviews: defaultdict[str, Reviews] = defaultdict(Reviews)
         self._moved: list[Moved] = []
         self._chains: Chains | None = None
@@ -186,7 +187,9 @@ class Ledger:
     def take(self, session_id: str, line: Line) -> None:
         self.version += 1
         self.commits.update(line.commits)
-        if change := line.change:
+        if line.expired:
+            self._expire(line.expired)
+        if change := line.expired.sums if line.expired else line.change:
             cell = self.cells.setdefault(change.id, Cell(session_id, change))
             folders = cell.change.folders | change.folders
             cell.change = replace(change, deltas=(), folders=folders)
@@ -209,14 +212,20 @@ class Ledger:
             self._moved.append(line.moved)
             self._chains = None
 
-    def expire(self, change_ids: set[str]) -> None:
-        self.version += 1
+    def _expire(self, expired: Expired) -> None:
+        self.expired_until = max(self.expired_until, expired.until)
+        if not expired.deltas:
+            return
         self._chains, self._unsettled = None, {}
-        for step in [step for step in self.steps.values() if step.cell.change.id in change_ids]:
-            del self.steps[step.delta.id], self._reviews[step.delta.id]
-            self.renames.pop(step, None)
-        for change_id in change_ids:
-            self.cells.pop(change_id, None)
+        for delta_id in expired.deltas:
+            self.steps.pop(delta_id, None)
+            self._reviews.pop(delta_id, None)
+        used = {step.cell for step in self.steps.values()}
+        self.cells = {
+            name: cell
+            for name, cell in self.cells.items()
+            if cell in used or cell.change.timestamp > expired.until
+        }
 
     def _adopt(self, chains: Chains) -> Chains:
         self._chains, self._unsettled = chains, dict(chains.all)
@@ -256,8 +265,6 @@ class Ledgers:
     """One for each tree that has been reviewed, kept current."""
 
     def __init__(self, logs: ChangeLogs) -> None:
-        self.locks = Locks()
-        """By root. To be held while records are added for a review."""
         self._logs = logs
         self._by_root: dict[str, Ledger] = {}
         self._by_session: dict[str, Ledger] = {}
@@ -279,15 +286,6 @@ class Ledgers:
             ledger.take(session_id, line)
         await ledger.regroup()
         return ledger
-
-    def expire(self, session_id: str) -> bool:
-        """Whether any of the session's changes has expired. None does while they are in use."""
-        ledger = self._by_session.get(session_id)
-        if ledger and (session_id in self._backlogs or self.locks[ledger.root_id].locked()):
-            return False
-        if (expired := self._logs.expire(session_id)) and ledger:
-            ledger.expire(expired)
-        return bool(expired)
 
     def forget(self, root_id: str) -> None:
         """The tree's ledger is made again if it is needed."""

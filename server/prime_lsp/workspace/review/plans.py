@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 
 from prime_lsp.protocol.base import timestamp
 from prime_lsp.protocol.errors import PrimeError
-from prime_lsp.protocol.stored.changes import Mark, Marked, file_of
+from prime_lsp.protocol.stored.changes import Mark, file_of
 from prime_lsp.workspace.history.forms import lines_of
 from prime_lsp.workspace.history.hunks import Hunks, Piece
 from prime_lsp.workspace.history.ledger import Chain, Chains, Ledger
@@ -132,7 +132,7 @@ class Plan:
     ambiguous: list[Flip] = field(default_factory=list)
     """Left out for that reason."""
     has_expired: bool = False
-    """Some of the work that it should act on is no longer on hand."""
+    """Some of the work that it should act on has expired, so it does nothing."""
     timestamp: str = field(default_factory=timestamp)
 
 
@@ -160,7 +160,8 @@ class Planner:
 
         found = {each for chain in chains for each in sort_parts(chain.steps, layer, self._store)}
         if action == "redo":
-            undone = {each for each in found if each.is_an_undo}
+            since = self._scope.ledger.expired_until
+            undone = {each for each in found if each.is_an_undo and each.timestamp > since}
             wanted = undone if change_id else set(sorted(undone)[-1:])
             wanted = wanted or {each for each in found if change_id and each.mark in UNDONE}
         elif PENDING in found or action == "keep" or not change_id:
@@ -208,7 +209,7 @@ class Planner:
                     return self._as_it_was_undone(flip) if is_forward else flip
         return None
 
-    def rewind(self, moment: str, *, is_forward: bool) -> list[Flip]:
+    def rewind(self, chains: Sequence[Chain], moment: str, *, is_forward: bool) -> list[Flip]:
         """To put the work as it was then. What the user has undone stays undone."""
 
         def is_chosen(step: Step, part: str) -> bool:
@@ -220,8 +221,20 @@ class Planner:
                 return was_there and layer.mark == "rewound"
             return not was_there and layer.mark not in UNDONE
 
-        chains = list(self.chains.all)
-        return self._flips(chains, is_chosen, is_forward, None if is_forward else "rewound")
+        def side(step: Step, part: str) -> tuple[Layer | None, bool]:
+            return self._scope.layer(step, part), is_chosen(step, part)
+
+        def reverses_one(chain: Chain) -> bool:
+            """Whether it takes back all that one rewind did to the file, and no more."""
+            sides = sort_parts(chain.steps, side, self._store)
+            layers = [layer for layer, is_taken in sides if is_taken]
+            return len(layers) == 1 and (layers[0], False) not in sides
+
+        flips = self._flips(chains, is_chosen, is_forward, None if is_forward else "rewound")
+        return [
+            self._as_it_was_undone(flip) if is_forward and reverses_one(flip.chain) else flip
+            for flip in flips
+        ]
 
     def _flips(
         self,
@@ -267,15 +280,16 @@ class Planner:
             return flip
         named = (piece for piece in net.hunks.pieces if flip.hunk in (None, piece.id))
         parts = net.recorded(part for piece in named for part in piece.parts)
-        reviews = (steps[step_of(part)].review(part) for part in parts)
-        review: Marked | None = next((each for each in reviews if each and each.texts), None)
-        if review is None or review.texts is None:
+        reviews = list(filter(None, (steps[step_of(part)].review(part) for part in parts)))
+        if (digests := next((each.texts for each in reviews if each.texts), None)) is None:
             return flip
-        name, texts = flip.step.delta.uri, [self._store.get(digest) for digest in review.texts]
+        name, texts = flip.step.delta.uri, [self._store.get(digest) for digest in digests]
         was, became = (None if data is None else lines_of(name, data) for data in texts)
         if was is None or became is None:
             return flip
-        hunks = Hunks.between(became, was, Piece([], [], tuple(review.parts), None))
+        # Each session has its own record of the review.
+        taken = {part: None for each in reviews if each.texts == digests for part in each.parts}
+        hunks = Hunks.between(became, was, Piece([], [], tuple(taken), None))
         version = net.after or net.before
         flip.net, flip.hunk = replace(net, before=version, hunks=hunks, is_unbroken=False), None
         return flip

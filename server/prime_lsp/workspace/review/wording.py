@@ -113,7 +113,7 @@ def outcome(plan: Plan, action: Action | Literal["restore"], base: str) -> Revie
     for flip in plan.ambiguous:
         refused.append(f"{short_name(flip.path, base)} was not {past}: {doubted(flip.steps)}.")
     if plan.has_expired:
-        refused.insert(0, f"Changes older than `changes.keep_days` were not {past}.")
+        refused.append(f"No file was {past}: that point is older than `changes.keep_days`.")
     refused = list(dict.fromkeys(refused))
     done = [flip for flip in plan.flips if flip.has_effect]
     names = _names(done, base)
