@@ -4,6 +4,7 @@ import base64
 import itertools
 import json
 import random
+import re
 import subprocess
 import textwrap
 from urllib.parse import quote, urlencode
@@ -229,6 +230,18 @@ def test_the_end_of_a_secret_is_redacted_in_a_stream_and_that_of_a_phrase_is_not
         assert in_pieces(secrets, text, rng, shortest=7) == "<[redacted]> an access-token"
 
 
+@pytest.mark.quick
+def test_an_end_is_redacted_unless_other_text_would_have_it_too():
+    rare = ["ghp_R8x2LmQ4vT9zKp1WcYbNdHsJfGaEuXoPiZtV", "correct-horse-battery-staple"]
+    rare += ["django-insecure-x7k2#abcdefqwrtzuiopnmlkjh", "key-738291046551928374650193"]
+    nil = "00000000-0000-0000-0000-000000000000"
+    common = ["admin_password123", "my-localhost:8000", f"dev-{nil}", "minio-1234567890123"]
+    secrets = Secrets(lambda: rare + common)
+    assert {secrets.redact(secret[-20:]) for secret in rare} == {"[redacted]"}
+    code = f"user_password123 http://localhost:8000 {nil} card-1234567890123456"
+    assert secrets.redact(code) == code
+
+
 def test_the_model_can_look_for_a_bom_in_a_dot_env_without_seeing_its_secret(warm):
     (warm.project / ".env").write_bytes("\ufeffDB_PASSWORD=pässword-of-ours\r\nA=1\r\n".encode())
     [result] = warm.cells("!xxd .env")
@@ -253,9 +266,10 @@ def test_a_stream_is_redacted_alike_however_it_is_cut():
     rng = random.Random(1)
     key = f"-----BEGIN PRIVATE KEY-----\n{'A' * 64}\nBBB=\n-----END PRIVATE KEY-----"
     values = ["abababab", "abababab-longer-than-twenty-characters", "babababa-x"]
-    secrets = Secrets(lambda: values)
+    secrets, placeholders = Secrets(lambda: values), r"(?:\[redacted\])+"
     for _ in range(500):
         text = "".join(rng.choices([*values, key, "a", "b", "ab", " ", "-", "\n"], k=12))
         shown = in_pieces(secrets, text, rng)
-        assert shown == secrets.redact(text)
+        # Secrets that overlap may get one placeholder or one each.
+        assert re.split(placeholders, shown) == re.split(placeholders, secrets.redact(text))
         assert "AAAA" not in shown and not any(value in shown for value in values)

@@ -112,7 +112,8 @@ def test_after_os_exit_the_model_is_told_what_was_restored_and_lost(launched):
         "last words\n[The kernel died during this cell (exit status 1).]\n"
         "[The kernel restarted. Restored: os, subprocess, x. "
         "Lost: lines (cannot pickle 'generator' object). "
-        "Modules start anew, without the seeds and options that cells set. "
+        "Modules and the objects imported from them start anew, without the seeds, options and "
+        "other changes that cells made; a variable that held such an object has a copy. "
         "Background tasks and processes have ended, except jobs.]"
     )
     assert after == "42"

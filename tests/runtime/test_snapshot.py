@@ -302,11 +302,11 @@ before = drawn()
 """)
     look = "drawn() == before, own() == random.Random(1).random(), environ is os.environ, "
     notice, seen = more(warm, "exit()", f"{look}names[1] is np.nan, counts[np.nan]")
-    assert "Lost: nothing" in notice + seen and "Imported again" not in notice + seen
+    assert "Lost: nothing" in notice + seen
     assert seen.endswith("(True, True, True, True, 1)")
 
 
-def test_an_imported_object_that_does_not_come_back_as_it_was_is_named(warm):
+def test_imported_objects_start_anew_and_a_librarys_container_keeps_what_cells_put_in(warm):
     (warm.project / "app.py").write_text("routes = []\ndef run(): pass\n")
     warm.cells("""
 import keyword, sys
@@ -314,17 +314,18 @@ from app import routes, run
 from keyword import kwlist, softkwlist
 from logging import root
 from math import pi
-from sys import path
+from sys import modules, path
 kwlist.append('mine'), routes.append('/'), root.setLevel(1), path.append('/opt/mine')
 same = softkwlist
 """)
-    look = "kwlist[-1], path is sys.path, path[-1], same is softkwlist is keyword.softkwlist"
+    look = "routes, root.level, modules is sys.modules, "
+    look += "kwlist[-1], path is sys.path, path[-1], same is softkwlist is keyword.softkwlist"
     notice, seen = more(warm, "exit()", look)
-    assert "Imported again, without any changes to them: routes, root." in notice + seen
+    assert "Restored: keyword, sys, kwlist, same, routes," in notice + seen
     assert "copies that the modules do not see: kwlist." in notice + seen
-    assert seen.endswith("('mine', True, '/opt/mine', True)")
+    assert seen.endswith("([], 30, True, 'mine', True, '/opt/mine', True)")
     notice, seen = more(warm, "exit()", look)
-    assert seen.endswith("('mine', True, '/opt/mine', True)")
+    assert seen.endswith("([], 30, True, 'mine', True, '/opt/mine', True)")
 
 
 def test_a_view_of_a_dict_stays_live_and_an_array_is_not_cut_off_from_its_file(warm):

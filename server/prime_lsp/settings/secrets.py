@@ -64,6 +64,8 @@ _ASSIGNMENT = r"""^[ \t]*(?:export[ \t]+)?["']?([\w./:@-]+)["']?[ \t]*SIGN[ \t]*
 _ASSIGNMENTS = [re.compile(_ASSIGNMENT.replace("SIGN", sign), re.M | re.X) for sign in "=:"]
 _LITERAL = re.compile(r"""\b([\w-]+)["'\]]*(?:: *\w+)? *(?::=|=>|[=:,(]) *[a-z]?(["'`])(.+?)\2""")
 _BARE_VALUE = re.compile(r"""\b([\w-]+) *[=:] *((?=\S*\d)[^\s"'`()\[\]]+) *$""", re.M)
+_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+")
+_NO_WORD = re.compile(r"[^aeiouy]{4}|.{13}", re.IGNORECASE)
 _PUNCTUATION = re.compile(r"""[\s"',]""")
 _KEY_START = "-----BEGIN "
 _PRIVATE_KEY = re.compile(
@@ -133,6 +135,17 @@ def _encodings(data: bytes) -> Iterator[str]:
 
 def _end_length(value: str) -> int:
     return min(max(len(value) * 2 // 3, _SHORTEST_END), _LONGEST_END)
+
+
+def _is_commonplace(text: str) -> bool:
+    """At most two words, and simple numbers, as in `_password123`. Other text has those too."""
+    words, numbers = _WORD.findall(text), re.findall(r"\d+", text)
+    return (
+        len(words) <= 2
+        and all(len(word) > 2 for word in words[1:])
+        and not any(map(_NO_WORD.search, words))
+        and all(len(n) <= 4 or len(set(n)) == 1 or n in "0123456789" * 3 for n in numbers)
+    )
 
 
 def _merged(found: Iterable[tuple[int, int]]) -> list[tuple[int, int]]:
@@ -262,8 +275,7 @@ class Secrets:
         for value in (form for secret in new for form in _forms(secret)):
             self._values.setdefault(value[: _end_length(value)], set()).add(value)
         for value in new:
-            # One with no digit may be a phrase, whose last words are in other text too.
-            if re.search(r"\d", tail := value[-_end_length(value) :]) and "-----" not in value:
+            if not (_is_commonplace(tail := value[-_end_length(value) :]) or "-----" in value):
                 self._tails[value] = tail
         for data in (secret.encode(errors="replace").decode("latin-1") for secret in new):
             self._fragments.update(

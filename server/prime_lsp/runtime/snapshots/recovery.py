@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from prime_lsp.runtime import imports
 from prime_lsp.runtime.bridge import namespace
 from prime_lsp.runtime.pickling import TOO_LARGE
 from prime_lsp.runtime.snapshots import snapshot
@@ -22,7 +23,8 @@ _HEAD_START = 0.1
 """How long a cell waits for a snapshot that is under way, in case the cell ends the process."""
 _MOST_NAMES = 60
 _ALWAYS_GONE = (
-    "Modules start anew, without the seeds and options that cells set. "
+    "Modules and the objects imported from them start anew, without the seeds, options and other "
+    "changes that cells made; a variable that held such an object has a copy. "
     "Background tasks and processes have ended, except jobs."
 )
 _LAST_SNAPSHOT_TIMES = 16
@@ -171,8 +173,9 @@ class Recovery:
     def _account(self, index: snapshot.Restored, names: list[str]) -> list[str]:
         present = snapshot.user_variables()
         lost = {name: "not saved in time" for name in names if name not in present} | index.lost
+        own_first = sorted(present, key=lambda n: bool(imports.stated_origin_of(n, present[n])))
         notes = [
-            f"Restored: {_listed(present)}.",
+            f"Restored: {_listed(own_first)}.",
             f"Lost: {_listed(f'{name} ({why})' for name, why in lost.items())}.",
         ]
         if index.apart and len(present) > 1:
@@ -182,8 +185,6 @@ class Recovery:
             )
         if parted := [name for name in index.parted if name in present]:
             notes.append(f"Arrays that may have shared memory are now copies: {_listed(parted)}.")
-        if index.renewed:
-            notes.append(f"Imported again, without any changes to them: {_listed(index.renewed)}.")
         if index.detached:
             notes.append(
                 "These differ from what their modules now have, and are now copies that the "

@@ -130,8 +130,6 @@ class Restored(Index):
     """The variables that have copies of any object that they shared."""
     detached: list[str] = field(default_factory=list)
     """Those of `borrowed` that differ from what the library now has, and so stay copies."""
-    renewed: list[str] = field(default_factory=list)
-    """The variables that were imported again, and that cells could have changed."""
 
 
 class _Saved(NamedTuple):
@@ -191,7 +189,7 @@ def _save_each(archive: zipfile.ZipFile, pieces: Pieces, index: Index, limits: L
         if type(value) is types.ModuleType:
             continue
         own, stated = imports.origin_of(name, value), imports.stated_origin_of(name, value)
-        if stated and not own and type(value) in (list, dict, set):
+        if stated and not own and stated[0] != "sys" and type(value) in (list, dict, set):
             index.borrowed[name] = stated
         elif origin := own or stated:
             variables[name] = imports.Reference(name, *origin)
@@ -329,9 +327,8 @@ def _restore_variables(archive: zipfile.ZipFile, pieces: Pieces, index: Restored
             if name in index.borrowed:
                 loaded[member] = _given_back(index, name, loaded[member])
             value = namespace()[name] = loaded[member]
-            if imports.stated_origin_of(name, value):
-                index.renewed += [name] * (name not in index.borrowed and _may_be_altered(value))
-            elif not (member in together or isinstance(value, _NEVER_CHANGED)):
+            is_whole = member in together or isinstance(value, _NEVER_CHANGED)
+            if not (is_whole or imports.stated_origin_of(name, value)):
                 index.apart.append(name)
         except BaseException as error:  # noqa: BLE001 - loading runs the value's own code
             del index.variables[name]
@@ -349,11 +346,6 @@ def _given_back(index: Restored, name: str, saved: object) -> object:
             return own
     index.detached.append(name)
     return saved
-
-
-def _may_be_altered(value: object) -> bool:
-    is_fixed = callable(value) or isinstance(value, (*_NEVER_CHANGED, tuple, frozenset))
-    return not is_fixed and value is not os.environ
 
 
 def _reason(error: BaseException) -> str:
