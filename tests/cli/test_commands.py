@@ -73,6 +73,9 @@ def test_a_refused_prompt_leaves_no_session_for_continue_to_take(warm, model):
     warm.ask("First")
     assert warm.run("-p", "Lost", "--model", "typo/x").returncode == 1
     assert warm.run("-p", "/heartbeat every 0m Look").returncode == 1
+    for command in ("/changes", "/undo", "/export"):
+        refused = warm.run("-p", command)
+        assert refused.returncode == 1 and "name one with --continue" in refused.stderr
     warm.ask("-c", "Second")
     assert len({request.session_id for request in model.requests}) == 1
 

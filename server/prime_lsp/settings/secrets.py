@@ -275,7 +275,8 @@ class Secrets:
         for value in (form for secret in new for form in _forms(secret)):
             self._values.setdefault(value[: _end_length(value)], set()).add(value)
         for value in new:
-            if not (_is_commonplace(tail := value[-_end_length(value) :]) or "-----" in value):
+            tail = value[-_end_length(value) :]
+            if not (tail == value or _is_commonplace(tail) or "-----" in value):
                 self._tails[value] = tail
         for data in (secret.encode(errors="replace").decode("latin-1") for secret in new):
             self._fragments.update(

@@ -56,6 +56,10 @@ from prime_lsp.settings.paths import Paths, project_root
 from prime_lsp.settings.trust import set_trusted
 
 _SLASH = re.compile(r"/([A-Za-z][\w:-]*)(?:\s+(.*))?", re.DOTALL)
+_ABOUT_EARLIER_WORK = re.compile(
+    "abort|answer|archive|changes|clone|compact|experiment|export|fork|goto|jobs|keep|label|redo"
+    "|retry|stop|tree|undo|usage"
+)
 
 
 @dataclass(eq=False)
@@ -223,6 +227,12 @@ class ChatService:
             raise usage from None
         if params.goal or params.autonomous:
             raise PrimeError(f"/{slash.name} takes no goal or gates; send those with a prompt.")
+        is_scripted_start = not (params.session_id or params.interactive)
+        if is_scripted_start and _ABOUT_EARLIER_WORK.fullmatch(slash.name):
+            # An empty session would have nothing to show, and be the one that `--continue` takes.
+            raise PrimeError(
+                f"/{slash.name} acts on an earlier session; name one with --continue or --resume."
+            )
         session_id = ""
         if needs_session or params.session_id:
             async with self._session(params, cwd, caller) as session_id:
