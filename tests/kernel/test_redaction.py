@@ -4,7 +4,6 @@ import base64
 import itertools
 import json
 import random
-import re
 import subprocess
 import textwrap
 from urllib.parse import quote, urlencode
@@ -266,10 +265,9 @@ def test_a_stream_is_redacted_alike_however_it_is_cut():
     rng = random.Random(1)
     key = f"-----BEGIN PRIVATE KEY-----\n{'A' * 64}\nBBB=\n-----END PRIVATE KEY-----"
     values = ["abababab", "abababab-longer-than-twenty-characters", "babababa-x"]
-    secrets, placeholders = Secrets(lambda: values), r"(?:\[redacted\])+"
+    secrets = Secrets(lambda: values)
     for _ in range(500):
         text = "".join(rng.choices([*values, key, "a", "b", "ab", " ", "-", "\n"], k=12))
         shown = in_pieces(secrets, text, rng)
-        # Secrets that overlap may get one placeholder or one each.
-        assert re.split(placeholders, shown) == re.split(placeholders, secrets.redact(text))
+        assert shown == secrets.redact(text)
         assert "AAAA" not in shown and not any(value in shown for value in values)

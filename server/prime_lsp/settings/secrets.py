@@ -321,6 +321,8 @@ class Secrets:
 
     def _unfinished_at(self, joined: _Unwrapped) -> int:
         hold = self._cut_short_at(wrapped := joined.wrapped)
+        if hold < len(wrapped):  # It may begin within another, which then waits with it.
+            hold = next((start for start, end in self._find(wrapped) if start < hold < end), hold)
         if joined.text != wrapped:
             hold = min(hold, joined.in_wrapped(self._cut_short_at(joined.text)))
         if self._values and (line := _MAY_WRAP.search(wrapped, max(hold - _BEFORE_WRAP, 0), hold)):
