@@ -43,6 +43,22 @@ def test_a_lost_index_is_made_again_from_the_logs(prime):
     assert rows(prime) == [("The first prompt", 1), ("kid", 0)]
 
 
+def test_usage_is_listed_without_opening_a_session_after_a_loss_and_an_import(prime):
+    def usage():
+        return [(agent["usage"], agent["treeUsage"]) for agent in prime.sessions()]
+
+    root, _ = family(prime)
+    before = usage()
+    assert 0 < before[0][0]["tokens"] < before[0][1]["tokens"]
+    prime.run("shutdown")
+    for file in prime.home.glob("roster*"):
+        file.unlink()
+    assert usage() == before
+    copy = prime.run("import", prime.home / "sessions" / f"{root}.jsonl").stdout.strip()
+    [row] = (agent for agent in prime.sessions() if agent["sessionId"] == copy)
+    assert row["usage"] == row["treeUsage"] == before[0][0]
+
+
 def test_heartbeats_names_and_archive_marks_outlive_the_index(prime, model):
     model.respond("Seen.")
     for name in ("beating", "cleared", "away"):

@@ -305,6 +305,7 @@ class SessionIndex:
             host=header.host,
             last_activity=timestamp(modified),
             archived=marks.archived,
+            usage=marks.usage,
             wake_at=timestamp() if marks.heartbeats else None,  # Its worker knows the real time.
         )
 

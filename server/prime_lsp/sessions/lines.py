@@ -10,7 +10,18 @@ from typing import Any, BinaryIO, TypeVar
 from pydantic import TypeAdapter, ValidationError
 
 from prime_lsp.protocol.errors import PrimeError
-from prime_lsp.protocol.stored.log import LOG_VERSION, AnyEntry, Custom, Header, LogEntry, Record
+from prime_lsp.protocol.public.agents import Totals
+from prime_lsp.protocol.stored.log import (
+    LOG_VERSION,
+    AnyEntry,
+    Custom,
+    Header,
+    LogEntry,
+    MessageEntry,
+    Record,
+    Spent,
+)
+from prime_lsp.protocol.stored.messages import AssistantMessage
 
 R = TypeVar("R", bound=Record)
 
@@ -50,6 +61,13 @@ def record_in(entry: LogEntry, kind: type[R]) -> R | None:
         except ValidationError:
             return None
     return None
+
+
+def usage_in(entry: LogEntry) -> Totals | None:
+    """Of the model request that the entry records, if it used any tokens."""
+    held = entry.message if isinstance(entry, MessageEntry) else None
+    request = held if isinstance(held, AssistantMessage) else record_in(entry, Spent)
+    return used if request and (used := Totals.of(request.usage)).tokens else None
 
 
 def salvage(line: bytes) -> LogEntry | None:

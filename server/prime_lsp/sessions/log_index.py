@@ -28,10 +28,9 @@ from prime_lsp.protocol.stored.log import (
     ModelChange,
     Queued,
     Record,
-    Spent,
 )
 from prime_lsp.protocol.stored.messages import AssistantMessage, Message, Reasoning, text_of
-from prime_lsp.sessions.lines import record_in
+from prime_lsp.sessions.lines import record_in, usage_in
 from prime_lsp.settings.atomic import write_atomically
 
 Kind = type[LogEntry] | type[Message] | type[Record]
@@ -132,8 +131,7 @@ class LogIndex:
         self.queued.pop(entry.id, None)
         if (message := record_in(entry, Queued)) and message.id not in self.positions:
             self.queued[message.id] = position
-        request = held if isinstance(held, AssistantMessage) else record_in(entry, Spent)
-        if request and (used := Totals.of(request.usage)).tokens:
+        if used := usage_in(entry):
             self.usage = Totals.sum([self.usage, used])
         return position
 

@@ -3,11 +3,14 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from prime_lsp.protocol.public.agents import Totals
 from prime_lsp.protocol.stored.log import Archived, Custom, SessionInfo
 from prime_lsp.sessions import lines
 
 _HEARTBEAT = "prime.heartbeat"
-_WORDS = [f'"{word}"'.encode() for word in ("session_info", Archived.custom_type, _HEARTBEAT)]
+_WORDS = [
+    f'"{word}"'.encode() for word in ("usage", "session_info", Archived.custom_type, _HEARTBEAT)
+]
 
 
 @dataclass
@@ -15,6 +18,7 @@ class Marks:
     name: str | None = None
     archived: bool = False
     heartbeats: set[str] = field(default_factory=set)
+    usage: Totals = field(default_factory=Totals)
 
 
 def marks_in(path: Path) -> Marks:
@@ -30,4 +34,6 @@ def marks_in(path: Path) -> Marks:
                     (found.heartbeats.add if is_set else found.heartbeats.discard)(key)
                 case Custom() if mark := lines.record_in(entry, Archived):
                     found.archived = mark.archived
+                case _ if entry and (used := lines.usage_in(entry)):
+                    found.usage = Totals.sum([found.usage, used])
     return found

@@ -105,8 +105,9 @@ class LogsService:
         cwd = caller.directory(params.cwd)
         source = cwd / _path(params.path)
         imported = await run_sync(import_log, source, self._paths, cwd)
-        await run_sync(SessionLog.of, self._paths, imported.header.id)  # It saves the index.
-        info = self._index.get(imported.header.id)
+        log = await run_sync(SessionLog.of, self._paths, imported.header.id)  # It saves the index.
+        info = self._index.get(imported.header.id).model_copy(update={"usage": log.index.usage})
+        self._index.put(info)
         self._environments.offer(info.session_id, caller.environment)
         self._subscriptions.publish(AgentEvent(session_id=info.session_id, agent=info))
         reply = f"Imported {imported.entries:,} entries. The session works in {info.cwd}."
