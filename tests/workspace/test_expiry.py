@@ -1,9 +1,15 @@
 """A session that never rests holds its pending work, and the rest for `changes.keep_days`."""
 
+import os
+from pathlib import Path
+
+import pytest
+
 from prime_lsp.settings.paths import Paths
 from prime_lsp.workspace.history.change_log import ChangeLog
 from support.ageing import grow_old
 from support.changes import changes, commit, contents, lay_out, pending, review, sides
+from support.lsp import LspError
 from support.model import cell
 
 LINES = "".join(f"line {n}\n" for n in range(1, 10))
@@ -15,10 +21,10 @@ def held(prime, name):
     return [delta for delta in log.deltas() if delta.path.name == name]
 
 
-def by_a_child(prime, code):
+def by_a_child(prime, code, isolate=False):
     prime.model.script(cell(code), "Finished.", when="[child]")
     prime.model.respond("Noted.")
-    prime.cells("await (await rlm('[child]')).result()", session=prime.session)
+    prime.cells(f"await (await rlm('[child]', {isolate=})).result()", session=prime.session)
     prime.client.wait(prime.session)
 
 
@@ -118,3 +124,77 @@ def test_changes_can_be_kept_for_ever(warm):
     warm.configure(changes={"keep_days": 99_999_999})
     warm.cells("await write('a.txt', 'a')")
     assert set(pending(warm, workspace=True)) == {"a.txt"}
+
+
+def edits(prime, *pairs):
+    prime.cells(*(f"await edit('a.txt', {a!r}, {b!r})" for a, b in pairs), session=prime.session)
+
+
+def begin(prime):
+    commit(prime, {"a.txt": LINES})
+    prime.cells("1")
+
+
+def test_what_is_left_of_a_keep_is_not_listed_or_undone(prime):
+    begin(prime)
+    edits(prime, ("line 2", "pending"), ("line 8", "bug"), ("bug", "good"))
+    review(prime, "keep", path="a.txt:8")
+    [kept] = (c["files"][0] for c in changes(prime) if c["files"][0]["state"] == "kept")
+    grow_old(prime)
+    assert {file["state"] for c in changes(prime) for file in c["files"]} == {"pending"}
+    with pytest.raises(LspError, match="There is no change"):
+        review(prime, "undo", hunkId=kept["hunks"][0]["id"])
+    review(prime, "undo")
+    assert (prime.project / "a.txt").read_text() == LINES.replace("line 8", "good")
+
+
+def test_a_kept_rename_goes_unless_it_leads_pending_work_to_its_file(prime):
+    commit(prime, {"a.txt": LINES, "b.txt": LINES})
+    prime.cells("!sed -i 's/line 2/two/' a.txt b.txt", "!mv a.txt a2.txt; mv b.txt b2.txt")
+    review(prime, "keep", changeId=changes(prime)[-1]["id"])
+    review(prime, "keep", "b2.txt")
+    grow_old(prime)
+    assert held(prime, "b.txt") == held(prime, "b2.txt") == []
+    assert set(pending(prime)) == {"a2.txt"}
+    review(prime, "undo")
+    assert (prime.project / "a2.txt").read_text() == LINES
+
+
+def test_a_version_that_was_staged_long_ago_is_kept_by_its_commit(prime):
+    begin(prime)
+    edits(prime, ("line 2", "v1"), ("v1", "v2"))
+    prime.git("add", "a.txt")
+    edits(prime, ("v2", "v3"), ("v3", "v4"))
+    grow_old(prime)
+    prime.git("commit", "-qm", "What was staged")
+    review(prime, "undo")
+    assert (prime.project / "a.txt").read_text() == LINES.replace("line 2", "v2")
+
+
+def test_what_was_kept_in_a_worktree_long_ago_is_not_pending_after_its_merge(prime):
+    begin(prime)
+    by_a_child(prime, "await edit('a.txt', 'line 2', 'two')", isolate=True)
+    [child] = prime.client("prime.agents", parentId=prime.session)["agents"]
+    review(prime, "keep", uri=(Path(child["cwd"]) / "a.txt").as_uri())
+    grow_old(prime)
+    prime.cells("await (await rlm.list_subagents())[0].merge()", session=prime.session)
+    assert "two" in (prime.project / "a.txt").read_text() and pending(prime) == {}
+
+
+def test_a_change_of_mode_is_not_lost_in_a_sum(prime):
+    commit(prime, {"a.txt": LINES})
+    made = ("!echo v0 > a.txt", "!chmod +x a.txt", "!echo v1 > a.txt", "!echo v2 > a.txt")
+    prime.cells("!rm a.txt", *made)
+    grow_old(prime)
+    review(prime, "undo", path="a.txt:1")
+    review(prime, "undo")
+    assert not os.access(prime.project / "a.txt", os.X_OK)
+
+
+def test_a_move_of_head_is_not_lost_in_a_sum(prime):
+    commit(prime, {"a.txt": LINES})
+    commit(prime, {"a.txt": LINES + "second\n"})
+    first, *rest = (f"await edit('a.txt', 'line {n}', 'edit')" for n in (2, 5, 8))
+    prime.cells(first, "!git reset -q --hard HEAD~", *rest)
+    grow_old(prime)
+    assert "HEAD was at" in review(prime, "undo")["reply"]

@@ -1,6 +1,6 @@
 import pytest
 
-from support.changes import changes, files, lay_out, pending, review, sides
+from support.changes import changes, commit, files, lay_out, pending, review, sides
 from support.editor import Editor
 from support.lsp import LspError
 from support.model import cell
@@ -267,6 +267,31 @@ def test_a_rename_that_cannot_be_undone_yet_leaves_no_copy(warm):
     buffer.save()
     review(warm, "undo")
     assert {p.name: p.read_text() for p in warm.project.iterdir()} == {"a.txt": "a\nmine\nmore\n"}
+
+
+def test_a_file_keeps_its_new_name_while_a_later_hunk_is_pending(warm):
+    commit(warm, {"a.txt": LINES})
+    warm.cells("!mv a.txt b.txt")
+    [renamed] = changes(warm)
+    warm.cells("!sed -i 's/line 2/two/; s/line 8/eight/' b.txt", session=warm.session)
+    with pytest.raises(LspError, match="keeps its new name"):
+        review(warm, "undo", changeId=renamed["id"])
+    file = warm.project / "b.txt"
+    file.write_text(file.read_text().replace("two", "mine"))
+    assert "keeps its new name" in review(warm, "undo")["reply"]
+    assert file.read_text() == LINES.replace("line 2", "mine")
+
+    review(warm, "undo", path="b.txt:2")
+    review(warm, "undo")
+    assert (warm.project / "a.txt").read_text() == LINES and pending(warm) == {}
+
+
+def test_a_redo_of_one_cell_says_that_it_rests_on_undone_work(warm):
+    lay_out(warm.project, {"a.txt": LINES})
+    warm.cells("await edit('a.txt', 'line 2', 'one')", "await edit('a.txt', 'one', 'two')")
+    review(warm, "undo")
+    with pytest.raises(LspError, match="an earlier change to them is still undone"):
+        review(warm, "redo", changeId=changes(warm)[-1]["id"])
 
 
 def test_an_edit_that_the_editor_could_not_save_can_be_undone(warm):

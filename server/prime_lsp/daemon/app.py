@@ -105,7 +105,7 @@ def _build(
     questions = LanguageService(language, errors)
     restorations = Restorations(index, supervisor, captures)
     review = ReviewService(index, router, captures, restorations)
-    expiry = Expiry(index, captures, restorations.scopes, tasks)
+    expiry = Expiry(paths, index, captures, restorations.scopes, tasks)
     rewinds = RewindService(index, captures, restorations)
     worktrees = WorktreeService(paths, index, supervisor, tasks, captures, files)
     subjects = ReviewSubjects(index, files, review)

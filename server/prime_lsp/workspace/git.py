@@ -55,6 +55,13 @@ def listed(directory: Path, *options: str) -> list[str]:
     return git(directory, "ls-files", "-z", *options).split("\0")[:-1]
 
 
+def staged(root: Path, *options: str) -> list[str]:
+    """The names of the files in which the index differs from HEAD."""
+    return git(root, "diff-index", "--cached", "--name-only", "-z", *options, "HEAD").split("\0")[
+        :-1
+    ]
+
+
 def without_filters(root: Path, seconds: float = _DEADLINE_SECONDS) -> list[str]:
     """Options for a command that reads the work tree, so that it runs none of the filters."""
     names = git(root, "config", "-z", "--name-only", "--list", seconds=seconds).split("\0")

@@ -3,7 +3,9 @@
 import logging
 import math
 import time
+from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 
 from anyio.abc import TaskGroup
 from anyio.to_thread import run_sync
@@ -13,8 +15,11 @@ from prime_lsp.daemon.handlers.review_scopes import ReviewScopes
 from prime_lsp.daemon.session_index import SessionIndex
 from prime_lsp.protocol.base import timestamp
 from prime_lsp.protocol.errors import PrimeError
+from prime_lsp.settings.paths import Paths
+from prime_lsp.workspace import git
 from prime_lsp.workspace.history.change_log import Line
 from prime_lsp.workspace.history.expiry import expiries, horizon_of
+from prime_lsp.workspace.history.ledger import Chain
 from prime_lsp.workspace.pacing import paced
 
 logger = logging.getLogger(__name__)
@@ -22,6 +27,7 @@ logger = logging.getLogger(__name__)
 
 @dataclass(eq=False)
 class Expiry:
+    _paths: Paths
     _index: SessionIndex
     _captures: CaptureService
     _scopes: ReviewScopes
@@ -61,9 +67,26 @@ class Expiry:
                 return
             await ledger.regroup()
             captures.reviewer.seal(scope)
-            records = await run_sync(expiries, list(ledger.chains.all), horizon, store)
+            chains = await run_sync(self._free, list(ledger.chains.all), set(ledger.workspaces))
+            records = await run_sync(expiries, chains, horizon, store)
             async for session_id, expired in paced(records):
                 if self._index.known(session_id):
                     captures.logs.add(session_id, Line(expired=expired))
                     captures.announce(session_id)
             await ledger.regroup()
+
+    def _free(self, chains: list[Chain], workspaces: set[str]) -> list[Chain]:
+        """Without those that a merge, or a commit of what is staged, has yet to meet."""
+        worktrees, staged = set(), set[str]()
+        for root in map(Path, workspaces):
+            if self._paths.worktree_owner(root) and (root / ".git").exists():
+                worktrees.add(str(root))
+            with suppress(git.GitError):
+                staged.update((root / name).as_uri() for name in git.staged(root))
+        return [
+            chain
+            for chain in chains
+            if chain.steps
+            and chain.steps[-1].cell.change.root not in worktrees
+            and chain.uri not in staged
+        ]

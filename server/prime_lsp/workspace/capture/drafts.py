@@ -1,7 +1,7 @@
 """The change of a cell that is still running, or of the processes that it has left running."""
 
 import time
-from collections import Counter, OrderedDict
+from collections import Counter, OrderedDict, defaultdict, deque
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -179,14 +179,15 @@ class Draft:
             if (version := delta.before or delta.after) and version.digest in moved
             if steps[uri] == 1 and uri not in folders and steps.keys().isdisjoint(_folders_of(uri))
         ]
-        deleted = {
-            (delta.before.digest, delta.before.mode): delta
-            for delta in single
-            if delta.before and delta.before.size and not delta.before.is_link and not delta.after
-        }
+        single.sort(key=lambda delta: delta.uri)  # Files that are alike are paired in that order.
+        deleted: defaultdict[tuple[str | None, int], deque[Delta]] = defaultdict(deque)
+        for delta in single:
+            if delta.before and delta.before.size and not delta.before.is_link and not delta.after:
+                deleted[delta.before.digest, delta.before.mode].append(delta)
         for new in single:
             if new.before is None and new.after and new.after.digest:
-                old = deleted.pop((new.after.digest, new.after.mode), None)
+                alike = deleted.get((new.after.digest, new.after.mode))
+                old = alike.popleft() if alike else None
                 if old and (old.doubt, old.rivals) == (new.doubt, new.rivals):
                     self._alter(
                         new, old_uri=old.uri, before=old.before, gone_folders=old.gone_folders

@@ -5,15 +5,16 @@ that the user never had. Old pending steps are only added up.
 """
 
 import heapq
+import stat
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import replace
-from itertools import groupby
+from itertools import groupby, takewhile
 from typing import NamedTuple
 
 from prime_lsp.protocol.stored.changes import Changed, Delta, Expired, new_delta_id
 from prime_lsp.workspace.history.ledger import Chain
-from prime_lsp.workspace.history.nets import Chosen, cancels_out, sort_parts
+from prime_lsp.workspace.history.nets import Chosen, cancels_out, pending_in
 from prime_lsp.workspace.history.steps import Cell, Step, step_of
 from prime_lsp.workspace.history.store import Store
 
@@ -53,15 +54,17 @@ def expiries(chains: Iterable[Chain], horizon: str, store: Store) -> list[tuple[
 def _groups(steps: list[Step], horizon: str, store: Store) -> Iterator[_Group]:
     if any(step.delta.merged_from and step.mark(step.delta.id) == "rewound" for step in steps):
         return  # The child's next merge is worked out from these.
-    old = {step for step in steps if _last_used(step) < horizon and not step.delta.old_uri}
-    pending = sort_parts(old, _is_pending, store).get(True, [])
-    settled = old - {each.step for each in pending}
+    old = {step for step in steps if _last_used(step) < horizon}
+    settled = old - {each.step for each in pending_in(old, store)}
     if len(settled) < len(steps):
         settled.discard(steps[-1])  # It says what became of the file.
+    # A rename leads from the steps before it to the file, and a folder's does for all within.
+    earliest = set(takewhile(settled.__contains__, steps))
+    settled = {s for s in settled if not s.delta.old_uri or (s in earliest and _is_of_a_file(s))}
     tied = _tied(steps)
     if tied and settled >= tied and _is_whole(tied):
         yield _Group([step for step in steps if step in tied])
-    gone, plain = settled - tied, {step for step in old - tied if not step.reviews.history}
+    gone, plain = settled - tied, set(filter(_is_plain, old - tied))
     yield from (_Group([step]) for step in steps if step in gone)
     left = (step for step in steps if step not in gone)
     for kind, alike in groupby(left, lambda step: _kind(step) if step in plain else None):
@@ -73,8 +76,16 @@ def _last_used(step: Step) -> str:
     return max([step.delta.timestamp, *(review.timestamp for _, review in step.reviews.history)])
 
 
-def _is_pending(step: Step, part: str) -> bool | None:
-    return (step.mark(part) == "pending" and not step.is_replaced(part)) or None
+def _is_of_a_file(rename: Step) -> bool:
+    moved = rename.delta.after
+    return not (rename.reviews.replaced or (moved and stat.S_ISDIR(moved.mode)))
+
+
+def _is_plain(step: Step) -> bool:
+    """Whether a sum can say all that there is to say of it."""
+    before, after = step.delta.before, step.delta.after
+    changes_mode = before and after and before.mode != after.mode
+    return not (step.reviews.history or step.delta.old_uri or step.cell.change.head or changes_mode)
 
 
 def _tied(steps: Sequence[Step]) -> set[Step]:

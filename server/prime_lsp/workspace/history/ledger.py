@@ -7,7 +7,7 @@ from collections.abc import Collection, Container, Iterator
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from prime_lsp.protocol.stored.changes import Expired, Moved, Netted
+from prime_lsp.protocol.stored.changes import Expired, Marked, Moved, Netted
 from prime_lsp.workspace.history.change_log import ChangeLogs, Line
 from prime_lsp.workspace.history.steps import Cell, Reviews, Step, step_of
 from prime_lsp.workspace.pacing import aside, paced
@@ -136,6 +136,10 @@ class Ledger:
             if self._chains is None and self.version == version:
                 self._adopt(chains)
 
+    def has_expired(self, review: Marked | None) -> bool:
+        """Some of its parts may be gone, so those that are left cannot be shown or reversed."""
+        return bool(review and review.mark != "pending" and review.timestamp <= self.expired_until)
+
     def unsettled(self) -> Collection[Chain]:
         """Those that have changed since `settle` was last told of them."""
         return self._unsettled if self.chains.all else ()
@@ -218,7 +222,8 @@ class Ledger:
             return
         self._chains, self._unsettled = None, {}
         for delta_id in expired.deltas:
-            self.steps.pop(delta_id, None)
+            if step := self.steps.pop(delta_id, None):
+                self.renames.pop(step, None)
             self._reviews.pop(delta_id, None)
         used = {step.cell for step in self.steps.values()}
         self.cells = {

@@ -108,6 +108,15 @@ def sort_parts(
     return found
 
 
+def pending_in(steps: Iterable[Step], store: Store) -> list[Chosen]:
+    """Whichever session made them."""
+
+    def is_pending(step: Step, part: str) -> bool | None:
+        return (step.mark(part) == "pending" and not step.is_replaced(part)) or None
+
+    return sort_parts(steps, is_pending, store).get(True, [])
+
+
 def cancels_out(chosen: Sequence[Chosen]) -> bool:
     """Whether they plainly end where they began. It reads nothing."""
     deltas = [each.step.delta for each in chosen]

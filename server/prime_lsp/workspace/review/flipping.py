@@ -15,7 +15,8 @@ from prime_lsp.text.notebooks import is_notebook
 from prime_lsp.workspace.editing.files import NotSaved
 from prime_lsp.workspace.history.forms import data_of, lines_of
 from prime_lsp.workspace.history.hunks import Seen, taken_back
-from prime_lsp.workspace.history.nets import Net
+from prime_lsp.workspace.history.ledger import Chain
+from prime_lsp.workspace.history.nets import Net, pending_in
 from prime_lsp.workspace.history.store import Store
 from prime_lsp.workspace.pacing import paced
 from prime_lsp.workspace.review import wording
@@ -65,9 +66,12 @@ class Flipper:
         self._passing: set[Path] = set()
         """The folders that came with what is being taken away."""
         self._modes: dict[str, int] = {}
+        self._reached: dict[Chain, str] = {}
+        """The time of each file's newest step in this plan, unless some of it has been refused."""
         for flip in flips:
             for step in flip.steps:
                 delta = step.delta
+                self._reached[flip.chain] = max(self._reached.get(flip.chain, ""), delta.timestamp)
                 if flip.is_forward:
                     self._passing.update(delta.paths[-1].parents[: delta.gone_folders])
                 elif delta.new_folders:
@@ -95,6 +99,9 @@ class Flipper:
             flip.done, flip.places, flip.has_effect = set(), [], False
             flip.refused = [("", reason_for(error))]
             return
+        finally:
+            if flip.refused:
+                self._reached.pop(flip.chain, None)
         if self._passing:
             for path in {*paths, *(path for step in flip.steps for path in step.delta.paths)}:
                 self._remove_folders(path)
@@ -128,6 +135,12 @@ class Flipper:
         source, target = (old, delta.path) if flip.is_forward else (delta.path, old)
         check_route(old, link_expected=False)
         check_route(delta.path, link_expected=False)
+        since = max(delta.timestamp, self._reached.get(flip.chain, ""))
+        later = (step for step in flip.chain.steps if step.delta.timestamp > since)
+        if not flip.is_forward and pending_in(later, self._store):
+            raise Refusal(
+                "it keeps its new name while a later change to it is pending; keep or undo that"
+            )
         flip.finish()
         self._intend(flip, source, None)
         is_large = delta.before and delta.before.mtime_ns

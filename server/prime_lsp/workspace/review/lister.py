@@ -280,7 +280,8 @@ class Lister:
                 layer = scope.layer(step, part)
                 return (layer, "") if layer and layer != PENDING else None
             is_own = step.cell.session_id in scope.sessions and not step.netted
-            return (Layer(step.mark(part)), step.cell.change.id) if is_own else None
+            is_shown = is_own and not scope.ledger.has_expired(step.review(part))
+            return (Layer(step.mark(part)), step.cell.change.id) if is_shown else None
 
         sums: list[tuple[Layer, Sum]] = []
         if kind in ("all", "cells"):

@@ -49,6 +49,8 @@ class Scope:
         review = step.review(part)
         if review is None or review.mark == "pending":
             return PENDING
+        if self.ledger.has_expired(review):
+            return None
         return Layer(review.mark, review.timestamp, review.by_hand)
 
     def last_undo(self) -> str:
@@ -160,8 +162,7 @@ class Planner:
 
         found = {each for chain in chains for each in sort_parts(chain.steps, layer, self._store)}
         if action == "redo":
-            since = self._scope.ledger.expired_until
-            undone = {each for each in found if each.is_an_undo and each.timestamp > since}
+            undone = {each for each in found if each.is_an_undo}
             wanted = undone if change_id else set(sorted(undone)[-1:])
             wanted = wanted or {each for each in found if change_id and each.mark in UNDONE}
         elif PENDING in found or action == "keep" or not change_id:

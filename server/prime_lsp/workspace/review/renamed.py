@@ -12,7 +12,7 @@ from typing import NamedTuple
 from prime_lsp.protocol.stored.changes import Delta, Moved, Version, file_of
 from prime_lsp.supervision.file_status import lstat
 from prime_lsp.workspace.disk import read_exactly
-from prime_lsp.workspace.git import GitError, git, listed
+from prime_lsp.workspace.git import GitError, listed, staged
 from prime_lsp.workspace.history.store import Store
 from prime_lsp.workspace.ignore import Rules
 
@@ -81,8 +81,7 @@ def _new_files(root: Path) -> Iterator[tuple[str, tuple[str, os.stat_result]]]:
     """By URI, those that git's HEAD lacks, or all where there is none."""
     names: Iterator[str] = Rules.of_workspace(root).walk(str(root))
     with suppress(GitError):
-        added = git(root, "diff-index", "--cached", "--name-only", "--diff-filter=A", "-z", "HEAD")
-        new = [*added.split("\0")[:-1], *listed(root, "--others", "--exclude-standard")]
+        new = [*staged(root, "--diff-filter=A"), *listed(root, "--others", "--exclude-standard")]
         names = (str(root / name) for name in new)
     for path in islice(names, _MOST_SEARCHED):
         if found := lstat(path):

@@ -55,7 +55,7 @@ def row_of(
     file.ambiguous = any(step.is_doubted(sessions) for step in steps)
     notes = _notes(net, store) if net else []
     notes += [f"may not be this agent's: {wording.doubt(steps)}"] * file.ambiguous
-    notes += ["cannot be undone: what it held was not saved"] * (not file.undoable)
+    notes += ["cannot be undone: there is no copy of what it held"] * (not file.undoable)
     file.note = "; ".join(notes) or None
     if state == "pending" and net and not (old_uri or net.changes_mode):
         is_gone = all(hunk.state == "undone" for hunk in file.hunks)

@@ -67,7 +67,10 @@ def position(present: Sequence[str], line: int) -> tuple[int, int]:
 def edited(flip: Flip, where: str) -> str:
     reason = "those lines have been edited since"
     if flip.is_forward:
-        return reason + "; `/redo FILE:LINE` brings back any other hunk" * (flip.mark == "pending")
+        began = flip.steps[0].delta.timestamp
+        if any(step.is_undone and step.delta.timestamp < began for step in flip.chain.steps):
+            reason += ", or an earlier change to them is still undone"
+        return reason + "; `/redo FILE:LINE` brings back one hunk" * (flip.mark == "pending")
     command = f" (`/undo {_NAME}:{where.partition('-')[0]}`)" * where[0].isdigit()
     return f"{reason}; undo that hunk by itself{command} to take the later edit out too"
 
