@@ -6,7 +6,8 @@ import sys
 
 import pytest
 
-from support.changes import full_disk, review, sides
+from support.approvals import answering, subjects
+from support.changes import Paused, files, full_disk, lay_out, review, sides
 from support.editor import Editor
 from support.model import Hold, cell
 from support.waiting import is_alive, wait_for
@@ -55,3 +56,20 @@ def test_a_crash_leaves_no_record_without_its_versions(prime):
     assert sides(prime) == [(["START"], ["one"])]
     review(prime, "undo")
     assert file.read_text() == text.replace("END", "two")
+
+
+def test_a_file_is_not_overwritten_unasked_if_a_crash_would_lose_its_copy(warm):
+    """There is room for the copy, and for a part of the note that says whose it is."""
+    lay_out(warm.project, {"a.txt": "old\n", "b.txt": "old\n"})
+    [supervisor] = map(int, warm.cells("import os; os.getppid()"))
+    with full_disk([supervisor], room=50):
+        _, asked = answering(warm, "open('a.txt', 'w').close()", "refuse", warm.session)
+    assert subjects(asked) == [("write", str(warm.project / "a.txt"))]
+    assert (warm.project / "a.txt").read_text() == "old\n"
+
+    paused = Paused(warm, "file = open('b.txt', 'w')", session=warm.session)
+    os.kill(supervisor, signal.SIGKILL)
+    paused.finish()
+    wait_for(lambda: "b.txt" in files(warm), "the record of the next write")
+    review(warm, "undo", "b.txt")
+    assert (warm.project / "b.txt").read_text() == "old\n"

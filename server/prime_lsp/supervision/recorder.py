@@ -273,9 +273,15 @@ class Recorder:
             return _Open(None, None)
         before, is_linked = self._saver.old(path, found, removing=removing, appending=appending)
         entry = _Open(before, _stamp(found), is_linked, entry_id=self._entry_id)
-        if before.blob:
-            self._spool.note_begun([self._step(path, entry, None)])
+        self._note_begun(path, entry)
         return entry
+
+    def _note_begun(self, path: str, entry: _Open) -> None:
+        """A version counts as saved only if it could be found after a crash."""
+        before = entry.before
+        if before and before.blob and not self._spool.note_begun(self._step(path, entry, None)):
+            self._spool.remove(before.blob)
+            entry.before, entry.is_linked = before._replace(blob=None), False
 
     def _unlink_blob(self, path: str, entry: _Open, found: os.stat_result | None) -> None:
         """A removal has failed, so the blob is still the very file that is about to be written."""
@@ -283,6 +289,7 @@ class Recorder:
             self._spool.remove(entry.before.blob)
             entry.before, entry.is_linked = self._saver.old(path, found, removing=False)
             entry.is_whole = False
+            self._note_begun(path, entry)
 
     def _schedule(self, path: str, entry: _Open) -> None:
         if entry.awaited or path in self._due:
@@ -397,7 +404,7 @@ class Recorder:
         begun = (
             self._step(p, e, None) for p, e in self._open.items() if e.before and e.before.blob
         )
-        self._spool.note_begun(begun, afresh=True)
+        self._spool.keep_begun(begun)
         self._tell("published")
 
     def _sweep(self, now: float) -> None:

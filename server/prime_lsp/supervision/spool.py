@@ -103,21 +103,33 @@ class Spool:
             with suppress(OSError):
                 os.unlink(f"{self.folder}/{name}")
 
-    def note_begun(self, steps: Iterable[Step], *, afresh: bool = False) -> None:
-        lines = "".join(json.dumps(step) + "\n" for step in steps)
-        with suppress(OSError), open(f"{self.folder}/begun", "w" if afresh else "a") as file:
-            file.write(lines)
+    def note_begun(self, step: Step) -> bool:
+        """False if there is no room. After a crash, nothing would then say whose blob that is."""
+        line = (json.dumps(step) + "\n").encode()
+        with suppress(OSError), open(f"{self.folder}/begun", "ab", buffering=0) as file:
+            length = file.tell()
+            if file.write(line) == len(line):
+                return True
+            file.truncate(length)
+        return False
+
+    def keep_begun(self, steps: Iterable[Step]) -> None:
+        """Only these are still in no batch. Without room for the new list, the old one stays."""
+        with suppress(OSError):
+            self._replace("begun", "".join(json.dumps(step) + "\n" for step in steps))
 
     def publish(self, batch: dict[str, Any]) -> None:
         """Raises `OSError` on a full disk."""
-        name = self._name()
-        with open(f"{self.folder}/batch", "w", opener=_private) as file:
-            file.write(json.dumps(batch))
-        os.rename(f"{self.folder}/batch", f"{self.folder}/{name}.json")
+        self._replace(f"{self._name()}.json", json.dumps(batch))
 
     def close(self) -> None:
         if self._lock is not None:
             os.close(self._lock)
+
+    def _replace(self, name: str, text: str) -> None:
+        with open(f"{self.folder}/draft", "w", opener=_private) as file:
+            file.write(text)
+        os.rename(f"{self.folder}/draft", f"{self.folder}/{name}")
 
     def _name(self) -> str:
         if self._lock is None:

@@ -116,12 +116,15 @@ class Supervised:
 
     def _record(self, session_id: str, batch: _Batch) -> None:
         log = self._logs[session_id]
-        # The last daemon may have died before it removed the batch.
-        if log not in self._checked and any(log.has(d.id) for _, d in batch.deltas):
+        # The last daemon may have died before it removed the batch, or had recorded all its cells.
+        unchecked = () if log in self._checked else batch.deltas
+        recorded = {entry_id for entry_id, delta in unchecked if log.has(delta.id)}
+        deltas = [each for each in batch.deltas if each[0] not in recorded]
+        if recorded and not deltas:
             return
         self._capture.note_commits(session_id, batch.commits)
         draft = None
-        for entry_id, delta in batch.deltas:
+        for entry_id, delta in deltas:
             if draft is None or draft.entry_id != entry_id:
                 if draft:
                     self._capture.keep(session_id, draft)
