@@ -1,5 +1,8 @@
+import re
+
 import pytest
 
+from prime_lsp.protocol.base import timestamp
 from support.changes import changes, commit, files, lay_out, pending, review, sides
 from support.editor import Editor
 from support.lsp import LspError
@@ -292,6 +295,35 @@ def test_a_redo_of_one_cell_says_that_it_rests_on_undone_work(warm):
     review(warm, "undo")
     with pytest.raises(LspError, match="an earlier change to them is still undone"):
         review(warm, "redo", changeId=changes(warm)[-1]["id"])
+
+
+def test_two_agents_edits_of_one_millisecond_keep_their_order(prime):
+    lay_out(prime.project, {"a": "END\n", "b": "END\n"})
+    add = "await edit('{}', 'END', '{}\\nEND')".format
+    prime.model.script(cell(f"{add('a', 2)}; {add('b', 1)}"), "Done.", when="[child]")
+    prime.model.respond("Noted.")
+    prime.cells(add("a", 1), "await (await rlm('[child]')).result()", add("b", 2))
+    prime.client.wait(prime.session)
+    prime.run("shutdown")
+    moment = f'"timestamp":"{timestamp()}"'
+    for log in prime.home.glob("changes/*.jsonl"):
+        log.write_text(re.sub('"timestamp":"[^"]*"', moment, log.read_text()))
+    review(prime, "undo")
+    assert [(prime.project / name).read_text() for name in "ab"] == ["END\n"] * 2
+
+
+def test_an_edit_that_was_merged_with_the_disk_and_not_saved_leaves_no_conflict(warm):
+    lay_out(warm.project, {"a.txt": LINES + "END\n"})
+    editor = Editor(warm)
+    buffer = editor.open("a.txt")
+    buffer.type("mine\n", at=0)
+    lay_out(warm.project, {"a.txt": LINES + "outside\nEND\n"})
+    usual = editor.answers["prime/save"]
+    editor.answers["prime/save"] = lambda params: {"ok": False, "reason": "no space"}
+    assert "could not be saved" in warm.cells("await edit('a.txt', 'END', 'one\\nEND')")[0]
+    editor.answers["prime/save"] = usual
+    warm.cells("await edit('a.txt', 'END', 'two\\nEND')", session=warm.session)
+    assert (warm.project / "a.txt").read_text() == f"mine\n{LINES}outside\none\ntwo\nEND\n"
 
 
 def test_an_edit_that_the_editor_could_not_save_can_be_undone(warm):

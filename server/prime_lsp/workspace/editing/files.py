@@ -214,7 +214,13 @@ class Files:
             text = view.text_for(after, plugin=buffer.editor.plugin)
             if text is None or after is None:
                 return None
-            if done := await self._edit(buffer, view, text, Written(path, before, after, author)):
+            try:
+                done = await self._edit(buffer, view, text, Written(path, before, after, author))
+            except NotSaved:
+                if view.diverged and view.disk is not None:  # It has taken in the disk even so.
+                    buffer.set_base(plain_of(view.disk), after_merge=True)
+                raise
+            if done:
                 return done
             state = await self._fetch_again(buffer, state)
         raise PrimeError(f"The user is typing in {path}, so it was not changed; try again shortly.")

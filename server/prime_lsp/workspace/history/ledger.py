@@ -1,7 +1,7 @@
 """The steps of a tree of sessions, sorted by the file that they concern, through its renames."""
 
 import stat
-from bisect import insort
+from bisect import bisect_left, bisect_right
 from collections import defaultdict, deque
 from collections.abc import Collection, Container, Iterator
 from dataclasses import dataclass, field, replace
@@ -79,7 +79,9 @@ class Chains:
                 for uri in [uri for uri in self.at if uri.startswith(f"{delta.old_uri}/")]:
                     self._move(uri, delta.uri + uri.removeprefix(delta.old_uri), step)
             chain = self._move(delta.old_uri, delta.uri, step)
-        insort(chain.steps, step, key=lambda each: each.delta.timestamp)
+        start = bisect_left(chain.steps, delta.timestamp, key=_time)
+        end = bisect_right(chain.steps, delta.timestamp, key=_time)
+        chain.steps[start:end] = _in_order([*chain.steps[start:end], step])
         self.of[step] = chain
         return chain
 
@@ -102,6 +104,26 @@ class Chains:
     def _name(self, chain: Chain, uri: str) -> None:
         if chain not in (others := self.named.get(uri, ())):
             self.named[uri] = (*others, chain)
+
+
+def _time(step: Step) -> str:
+    return step.delta.timestamp
+
+
+def _in_order(tied: list[Step]) -> list[Step]:
+    """Steps of one millisecond. Those of different sessions are in order only by their versions."""
+    if len({step.cell.session_id for step in tied}) == 1:
+        return tied
+    left, ordered = [step for step in tied if not step.netted], []
+    while left:
+        firsts = (
+            step
+            for step in left
+            if all(other is step or other.delta.after != step.delta.before for other in left)
+        )
+        ordered.append(first := next(firsts, left[0]))
+        left.remove(first)
+    return ordered + [step for step in tied if step.netted]
 
 
 class Ledger:
