@@ -32,7 +32,7 @@ from prime_lsp.daemon.handlers.search import SearchService
 from prime_lsp.daemon.handlers.setup_check import SetupCheckService
 from prime_lsp.daemon.handlers.worktrees import WorktreeService
 from prime_lsp.daemon.harness_watch import HarnessWatch
-from prime_lsp.daemon.heap import trim_after_turn
+from prime_lsp.daemon.heap import trim_after_turn, use_one_arena
 from prime_lsp.daemon.pauses import shorten_pauses
 from prime_lsp.daemon.router import Router
 from prime_lsp.daemon.scheduler import Scheduler
@@ -80,6 +80,7 @@ def run(paths: Paths, listener: int, fork_server: WorkerForkServer, code: dict[s
             os._exit(0)
 
     shorten_pauses()
+    use_one_arena()
     anyio.run(serve)
 
 

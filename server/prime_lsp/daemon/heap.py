@@ -7,7 +7,14 @@ from prime_lsp.protocol.public.agents import AgentInfo
 
 _SETTLE_SECONDS = 1
 """The turn's result, which can be large, is sent meanwhile."""
+_M_ARENA_MAX = -8
 _trim = getattr(ctypes.CDLL(None), "malloc_trim", None)
+
+
+def use_one_arena() -> None:
+    """Threads would get arenas of their own, whose free ends a trim does not give back."""
+    if _trim:
+        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
 
 
 def trim_after_turn(info: AgentInfo) -> None:
