@@ -57,9 +57,8 @@ def listed(directory: Path, *options: str) -> list[str]:
 
 def staged(root: Path, *options: str) -> list[str]:
     """The names of the files in which the index differs from HEAD."""
-    return git(root, "diff-index", "--cached", "--name-only", "-z", *options, "HEAD").split("\0")[
-        :-1
-    ]
+    names = git(root, "diff-index", "--cached", "--name-only", "-z", *options, "HEAD")
+    return names.split("\0")[:-1]
 
 
 def without_filters(root: Path, seconds: float = _DEADLINE_SECONDS) -> list[str]:
